@@ -1,0 +1,1 @@
+"""Cluster points into the curves and surfaces they lie on, even where those cross."""

@@ -1,0 +1,41 @@
+"""The seam between the pipeline and a processor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy or a CuPy array, whichever the back end holds
+Sparse: TypeAlias = Any  # a SciPy or a cupyx CSR matrix, likewise
+Operator: TypeAlias = Callable[[Array], Array]  # (n, b) block in, (n, b) block out
+
+
+class Backend(Protocol):
+    """What a stage may ask of a processor. One instance serves one job."""
+
+    name: str
+    xp: Any  # numpy or cupy
+    sparse: Any  # scipy.sparse or cupyx.scipy.sparse
+    libraries: dict[str, str]  # stage name -> the library that ran it
+
+    def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+        """Run a function of `mmc_gpu.kernels`, or its CUDA twin, on `count` items."""
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """Copy an array to NumPy."""
+
+    def free_bytes(self) -> int:
+        """The memory that new arrays can take."""
+
+    def synchronize(self) -> None:
+        """Wait until all work launched so far has finished."""
+
+    def lobpcg(
+        self, operator: Operator, start: Array, preconditioner: Operator, tolerance: float, iterations: int
+    ) -> tuple[Array, Array]:
+        """Iterate towards the lowest eigenvalues and vectors. The caller checks the residuals."""
+
+    def kmeans(self, rows: Array, centres: Array) -> Array:
+        """Run k-means from the given centres and return int32 labels."""

@@ -1,0 +1,49 @@
+"""The CPU back end: NumPy, SciPy, scikit-learn and the Numba kernels."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import psutil
+import scipy.sparse
+
+from mmc_gpu._backends.base import Array, Operator
+
+
+class CpuBackend:
+    name = "cpu"
+    xp: Any = np
+    sparse: Any = scipy.sparse
+
+    def __init__(self) -> None:
+        self.libraries: dict[str, str] = {}
+
+    def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+        kernel(count, *arguments)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    def synchronize(self) -> None:
+        """Nothing to wait for: CPU kernels return when they are done."""
+
+    def lobpcg(
+        self, operator: Operator, start: Array, preconditioner: Operator, tolerance: float, iterations: int
+    ) -> tuple[Array, Array]:
+        from scipy.sparse.linalg import lobpcg
+
+        self.libraries["eigenvectors"] = "scipy"
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller checks convergence
+            return lobpcg(operator, start, M=preconditioner, tol=tolerance, maxiter=iterations, largest=False)
+
+    def kmeans(self, rows: Array, centres: Array) -> Array:
+        from sklearn.cluster import KMeans
+
+        self.libraries["kmeans"] = "scikit-learn"
+        return KMeans(len(centres), init=centres, n_init=1).fit(rows).labels_.astype(np.int32)
