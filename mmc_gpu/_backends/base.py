@@ -23,6 +23,12 @@ class Backend(Protocol):
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         """Run a function of `mmc_gpu.kernels`, or its CUDA twin, on `count` items."""
 
+    def ingest(self, X: Any) -> Array:
+        """A user's array as one of ours, with its own shape and a real dtype. It may share X's memory."""
+
+    def deliver(self, result: Array | Sparse, like: Any) -> Array | Sparse:
+        """An array or CSR matrix as NumPy's or SciPy's if `like` is on the host, else CuPy's or cupyx's."""
+
     def to_host(self, array: Array) -> np.ndarray:
         """Copy an array to NumPy."""
 

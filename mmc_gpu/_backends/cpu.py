@@ -10,7 +10,8 @@ import numpy as np
 import psutil
 import scipy.sparse
 
-from mmc_gpu._backends.base import Array, Operator
+from mmc_gpu._backends import arrays
+from mmc_gpu._backends.base import Array, Operator, Sparse
 
 
 class CpuBackend:
@@ -23,6 +24,12 @@ class CpuBackend:
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         kernel(count, *arguments)
+
+    def ingest(self, X: Any) -> Array:
+        return arrays.to_host(arrays.as_numbers(X))
+
+    def deliver(self, result: Array | Sparse, like: Any) -> Array | Sparse:
+        return arrays.deliver(result, like)
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)

@@ -1,0 +1,18 @@
+// Comes before every .cu file. DIM and REAL are set by launch.py.
+
+typedef REAL real;
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+// A kernel calls exactly one of these three, and that choice sets its launch geometry. The last block
+// runs past the end, so compare the result with `count`.
+__device__ inline long long thread_item() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline long long warp_item() { return thread_item() / WARP; }
+__device__ inline long long block_item() { return blockIdx.x; }
+
+__device__ inline int lane_index() { return threadIdx.x % WARP; }
+__device__ inline int warp_index() { return threadIdx.x / WARP; }
+
+// Bare NVRTC has no INFINITY.
+__device__ inline float infinity() { return __int_as_float(0x7f800000); }
