@@ -1,0 +1,30 @@
+// Passes over the rows of a CSR matrix. One thread reads a row in order, so results repeat bit for bit.
+
+// Adjacent threads take adjacent columns: they share the row's entries and read `block` side by side.
+extern "C" __global__ void multiply_rows(long long count, const long long* offsets, const int* columns,
+                                         const double* weights, const double* block, int width,
+                                         double* product) {
+    const long long item = thread_item();
+    if (item >= count) return;
+    const long long row = item / width, column = item % width;
+    double sum = 0.0;
+    for (long long entry = offsets[row]; entry < offsets[row + 1]; ++entry)
+        sum += weights[entry] * block[(long long)columns[entry] * width + column];
+    product[item] = sum;
+}
+
+extern "C" __global__ void best_in_rows(long long count, const long long* offsets, const int* columns,
+                                        const double* scores, int* best, double* top) {
+    const long long row = thread_item();
+    if (row >= count) return;
+    int leader = -1;
+    double lead = 0.0;
+    for (long long entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
+        if (scores[entry] > lead) {
+            leader = columns[entry];
+            lead = scores[entry];
+        }
+    }
+    best[row] = leader;
+    top[row] = lead;
+}

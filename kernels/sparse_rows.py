@@ -1,0 +1,42 @@
+"""Passes over the rows of a CSR matrix. Each row is read in order, so results repeat bit for bit."""
+
+import numba
+import numpy as np
+
+
+@numba.njit(cache=True, parallel=True)
+def multiply_rows(
+    count: int,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    block: np.ndarray,
+    width: int,
+    product: np.ndarray,
+) -> None:
+    """Fill `product` (rows, width) with the matrix times `block`. An item is one entry of the product."""
+    for row in numba.prange(count // width):
+        product[row] = 0.0
+        for entry in range(offsets[row], offsets[row + 1]):
+            weight, source = weights[entry], columns[entry]
+            for column in range(width):
+                product[row, column] += weight * block[source, column]
+
+
+@numba.njit(cache=True, parallel=True)
+def best_in_rows(
+    count: int,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    scores: np.ndarray,
+    best: np.ndarray,
+    top: np.ndarray,
+) -> None:
+    """Write each row's highest positive score to `top` and its first column to `best`; else 0 and -1."""
+    for row in numba.prange(count):
+        leader, lead = -1, 0.0
+        for entry in range(offsets[row], offsets[row + 1]):
+            if scores[entry] > lead:
+                leader, lead = columns[entry], scores[entry]
+        best[row] = leader
+        top[row] = lead

@@ -1,0 +1,100 @@
+"""The lowest eigenpairs of a graph Laplacian, with residuals that we check ourselves."""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._stages import weighted
+from mmc_gpu._stages.draws import uniform
+from mmc_gpu._stages.multilevel import DENSE_NODES, Level
+
+SPARE = 2  # extra columns keep the block from ending inside a group of equal eigenvalues
+NODES_PER_COLUMN = 8  # with fewer, LOBPCG's search space of three blocks runs out of directions
+TOLERANCE = 0.05  # residual over the block's top eigenvalue; eigenvalues err by about its square
+FLOOR = 1e-10  # a residual this small is accepted even when every eigenvalue is smaller
+ITERATIONS = 8  # per round; between rounds we check the wanted columns and mend the block
+ROUNDS = 60
+JITTER = 1e-3  # noise in a start block gives it full rank, and a part of any mode that it lacks
+
+
+class ConvergenceError(RuntimeError):
+    """The eigenvectors were not found, so no labels can be given."""
+
+
+def node_mass(backend: Backend, graph: Sparse, laplacian: str) -> Array:
+    """M in (D − W) x = λ M x: the degrees for the normalised Laplacian, else ones."""
+    xp = backend.xp
+    if laplacian == "unnormalized" or not graph.nnz:
+        return xp.ones(graph.shape[0])
+    return xp.maximum(weighted.degrees(backend, graph), graph.data.min())  # an isolated node needs some
+
+
+def lowest_modes(
+    backend: Backend, graph: Sparse, mass: Array, null: Array, count: int, seed: int
+) -> tuple[Array, Array]:
+    """The `count` lowest eigenpairs past the null space, whose M-orthonormal basis is `null`."""
+    first, width = null.shape[1], count + SPARE
+    level = Level(backend, graph, mass, seed, max(DENSE_NODES, NODES_PER_COLUMN * (first + width)))
+    if level.coarser is None:
+        backend.libraries.setdefault("eigenvectors", backend.xp.__name__)
+        return level.values[first : first + count], level.modes(first, count)
+    problem = _Deflated(level, null)
+    block = problem.noise(width, seed)
+    rough = level.modes(first, width)
+    block[:, : rough.shape[1]] += problem.root * rough
+    for attempt in range(ROUNDS):
+        values, block, residuals = problem.ritz(block)
+        tolerance = max(TOLERANCE * float(values[-1]), FLOOR)
+        worst = float(residuals[:count].max())
+        if attempt and worst <= tolerance:  # a start block's own eigenvalues are too high to judge it by
+            return values[:count] * problem.unit, block[:, :count] / problem.root
+        # LOBPCG breaks down when its directions become dependent; go on from a shaken block.
+        improved = None
+        with contextlib.suppress(np.linalg.LinAlgError, ValueError):
+            _, improved = backend.lobpcg(
+                problem.apply, block, problem.precondition, tolerance / 4, ITERATIONS
+            )
+        sound = improved is not None and bool(backend.xp.isfinite(improved).all())
+        block = improved if sound else block + problem.noise(width, seed + attempt + 1)
+    raise ConvergenceError(
+        f"The eigensolver did not converge in {ROUNDS * ITERATIONS} iterations on a graph of {len(mass):,} "
+        f"nodes (residual {worst:.1e}, needed {tolerance:.1e}). Try fewer clusters, another random_state, "
+        "or laplacian='normalized'."
+    )
+
+
+class _Deflated:
+    """The symmetric form M^-½ (D − W) M^-½, scaled into [0, 2], with its null space moved to the top."""
+
+    def __init__(self, level: Level, null: Array) -> None:
+        self.level, self.backend = level, level.backend
+        self.unit = float((level.degree[:, 0] / level.mass).max())
+        self.root = level.mass[:, None] ** 0.5
+        self.null = self.root * null
+
+    def apply(self, block: Array) -> Array:
+        image = self.level.laplacian(block / self.root) / (self.unit * self.root)
+        image += self.null @ (2 * (self.null.T @ block))
+        return image
+
+    def precondition(self, block: Array) -> Array:
+        return self.project(self.root * self.level.solve(self.root * block))
+
+    def project(self, block: Array) -> Array:
+        return block - self.null @ (self.null.T @ block)
+
+    def noise(self, width: int, seed: int) -> Array:
+        n = len(self.root)
+        return JITTER / n**0.5 * (uniform(self.backend, n * width, seed).reshape(n, width) - 0.5)
+
+    def ritz(self, block: Array) -> tuple[Array, Array, Array]:
+        """The best eigenvalues and vectors in the span of `block`, and the norms of their residuals."""
+        xp = self.backend.xp
+        basis, _ = xp.linalg.qr(self.project(block))
+        image = self.apply(basis)
+        values, turn = xp.linalg.eigh(basis.T @ image)
+        basis = basis @ turn
+        return values, basis, xp.linalg.norm(image @ turn - basis * values, axis=0)
