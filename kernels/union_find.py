@@ -1,0 +1,29 @@
+"""Union-find in which every root is the smallest member of its set."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+
+@njit(inline="always")
+def _root(parents: np.ndarray, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@njit(cache=True, nogil=True)
+def join_edges(count: int, heads: np.ndarray, tails: np.ndarray, parents: np.ndarray) -> None:
+    """Merge the sets of each edge's ends. `parents` starts as 0, 1, 2, ..."""
+    for edge in range(count):
+        head, tail = _root(parents, heads[edge]), _root(parents, tails[edge])
+        parents[max(head, tail)] = min(head, tail)
+
+
+@njit(cache=True, nogil=True)
+def find_roots(count: int, parents: np.ndarray, roots: np.ndarray) -> None:
+    """Write the smallest member of each node's set."""
+    for node in range(count):
+        roots[node] = _root(parents, node)
