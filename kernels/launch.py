@@ -32,6 +32,7 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 DEFAULT_BLOCK = 128  # small enough that registers, not whole blocks, limit occupancy
+DEFAULT_DIM = 3  # lets a kernel without `axes` share a file with kernels that use DIM
 WARP = 32
 C_TYPES: dict[str, type] = {
     "bool": np.bool_,
@@ -88,7 +89,7 @@ def launch(cupy: Any, kernel: Callable[..., None], count: int, *arguments: Any) 
     )
     if count == 0:
         return
-    options = compile_options(len(given.get("axes", (0,))), real)
+    options = compile_options(len(given["axes"]) if "axes" in given else DEFAULT_DIM, real)
     function = _raw_kernel(cupy, declaration.path, declaration.name, options)
     function((declaration.grid(int(count)),), (declaration.block,), values)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,13 +23,25 @@ def on_device(X: Any) -> bool:
 
 def device_id(X: Any) -> int:
     """The GPU that holds X, or the current one for host data."""
-    import cupy
+    from cupy.cuda import runtime
 
     if not on_device(X):
-        return cupy.cuda.runtime.getDevice()
+        return runtime.getDevice()
     if hasattr(X, "__dlpack_device__"):
         return int(X.__dlpack_device__()[1])
-    return cupy.asarray(X).device.id
+    pointer, _ = X.__cuda_array_interface__["data"]  # null for an empty array
+    return runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice()
+
+
+def callers_stream(X: Any) -> AbstractContextManager[Any]:
+    """Make PyTorch's current stream CuPy's if X is a CUDA tensor. For any other X, CuPy's is the caller's."""
+    if not (_is_tensor(X) and on_device(X)):
+        return nullcontext()
+    from cupy.cuda import Stream
+
+    pointer = sys.modules["torch"].cuda.current_stream(X.device).cuda_stream
+    # Older PyTorch streams do not speak the CUDA stream protocol themselves.
+    return Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
 
 
 def as_numbers(X: Any) -> Array:
@@ -77,12 +91,15 @@ def _device_array(X: Any) -> Array:
     import cupy
 
     # Both protocols make our stream wait for the work that the producer has queued.
-    if isinstance(X, cupy.ndarray) or not hasattr(X, "__dlpack__"):
-        return cupy.asarray(X)
-    return cupy.from_dlpack(X)
+    with cupy.cuda.Device(device_id(X)):
+        if isinstance(X, cupy.ndarray) or not hasattr(X, "__dlpack__"):
+            return cupy.asarray(X)
+        return cupy.from_dlpack(X)
 
 
 def _host_array(X: Any) -> np.ndarray:
+    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
+        raise ValueError("X has masked entries: drop those rows, for example with numpy.ma.compress_rows(X).")
     only_dlpack = hasattr(X, "__dlpack__") and not hasattr(X, "__array__")
     array = np.from_dlpack(X) if only_dlpack else np.asarray(X)
     if array.dtype.kind in "biufc" and array.dtype.isnative and array.dtype != np.longdouble:

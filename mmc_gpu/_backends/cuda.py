@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
+from mmc_gpu._backends.lloyd import lloyd
 from mmc_gpu.kernels.launch import launch
 
 GIB = 2**30
@@ -42,16 +45,16 @@ def describe_gpus() -> str:
 
 @contextmanager
 def session(X: Any) -> Iterator[CudaBackend]:
-    """A back end on X's GPU and the stream that is current there."""
+    """A back end on X's GPU and the caller's stream."""
     import cupy
 
-    with cupy.cuda.Device(arrays.device_id(X)):
+    with cupy.cuda.Device(arrays.device_id(X)), arrays.callers_stream(X):
         backend = CudaBackend()
         try:
             yield backend
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise MemoryError(
-                f"The GPU ran out of memory ({error}). Free some, cluster the data in tiles, or use device='cpu'."
+                f"The GPU is out of memory: free some, cluster in tiles, or use device='cpu'. {error}"
             ) from None
         backend.synchronize()  # results may be read on any stream, and a kernel's fault belongs to this call
 
@@ -91,7 +94,58 @@ class CudaBackend:
     def lobpcg(
         self, operator: Operator, start: Array, preconditioner: Operator, tolerance: float, iterations: int
     ) -> tuple[Array, Array]:
-        raise NotImplementedError
+        from cupyx.scipy.sparse.linalg import lobpcg
+
+        self.libraries["eigenvectors"] = "cupyx"
+        values, vectors = lobpcg(
+            _linear_operator(operator, start),
+            start,
+            M=_linear_operator(preconditioner, start),
+            tol=max(tolerance, np.finfo(float).tiny),  # 0 would select the default, which grows with n
+            maxiter=iterations,
+            largest=False,
+        )
+        if not (self.xp.isfinite(values).all() & self.xp.isfinite(vectors).all()):
+            raise np.linalg.LinAlgError("LOBPCG broke down: its result is not finite.")
+        return values, vectors
 
     def kmeans(self, rows: Array, centres: Array) -> Array:
-        raise NotImplementedError
+        KMeans = _cuml_kmeans(self.xp)
+        self.libraries["kmeans"] = "cuml" if KMeans else "cupy"
+        if KMeans is None:
+            return lloyd(self.xp, rows, centres)
+        model = KMeans(n_clusters=len(centres), init=centres, n_init=1, random_state=0, output_type="cupy")
+        rows = self.xp.ascontiguousarray(rows)
+        self.synchronize()  # cuML works on a stream of its own, and waits for it before returning
+        return model.fit(rows).labels_.astype(np.int32)
+
+
+def _linear_operator(operator: Operator, start: Array) -> Any:
+    from cupyx.scipy.sparse.linalg import LinearOperator
+
+    class BlockOperator(LinearOperator):
+        def _matmat(self, block: Array) -> Array:
+            return operator(block)
+
+        def __call__(self, block: Array | None) -> Array:
+            if block is None:  # how cupyx passes on a failed Cholesky factorisation
+                raise np.linalg.LinAlgError("LOBPCG broke down: its vectors are linearly dependent.")
+            return operator(block)
+
+    return BlockOperator(start.dtype, (len(start), len(start)))
+
+
+def _cuml_kmeans(cupy: Any) -> Any:
+    """cuML's KMeans, or None. Importing cuML replaces CuPy's allocator, so ours is put back."""
+    if importlib.util.find_spec("cuml") is None:
+        return None
+    allocator = cupy.cuda.get_allocator()
+    try:
+        from cuml.cluster import KMeans
+    except Exception as error:  # its compiled dependencies fail in many ways
+        warnings.warn(f"cuML fails to import, so k-means runs on CuPy alone: {error}", stacklevel=2)
+        return None
+    finally:
+        if cupy.cuda.get_allocator() != allocator:
+            cupy.cuda.set_allocator(allocator)
+    return KMeans

@@ -14,6 +14,7 @@ import psutil
 from mmc_gpu._backends import cuda
 from mmc_gpu._backends.base import Backend
 from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._backends.notice import announce_compiling
 
 DEVICES = ("auto", "cpu", "cuda")
 LIBRARIES = ("mmc-gpu", "numpy", "scipy", "numba", "scikit-learn", "laspy", "dask")
@@ -35,17 +36,19 @@ def select_backend(device: str, X: Any = None) -> Iterator[Backend]:
             raise RuntimeError(
                 f"device='cuda' cannot run: {obstacle}. Use device='cpu' to run without a GPU."
             )
-    yield CpuBackend()
+    with announce_compiling():
+        yield CpuBackend()
 
 
 def describe() -> dict[str, str]:
     """The hardware and libraries at hand, and the device that "auto" picks."""
     obstacle = cuda.obstacle()
     versions = {each.name.lower(): each.version for each in metadata.distributions() if each.name}
+    memory = psutil.virtual_memory().total / cuda.GIB
     facts = {
         "device": "cpu" if obstacle else "cuda",
         "gpu": f"none: {obstacle}" if obstacle else cuda.describe_gpus(),
-        "cpu": f"{platform.machine()}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB",
+        "cpu": f"{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB",
         "python": platform.python_version(),
     }
     for library in LIBRARIES:

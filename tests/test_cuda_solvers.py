@@ -1,0 +1,126 @@
+"""The CUDA back end's eigensolver and k-means."""
+
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+
+from mmc_gpu._backends import lloyd
+from mmc_gpu._backends.select import select_backend
+
+
+@pytest.fixture
+def cuda(cupy):
+    with select_backend("cuda") as backend:
+        yield backend
+
+
+def solve_diagonal(cuda, start, tolerance=1e-9, diagonal=None):
+    """The lowest eigenpairs of diag(1, 2, ..., n)."""
+    diagonal = cuda.xp.arange(1.0, len(start) + 1)[:, None] if diagonal is None else diagonal
+    start = cuda.xp.asarray(start)
+    return cuda.lobpcg(lambda block: diagonal * block, start, lambda block: block / diagonal, tolerance, 100)
+
+
+@pytest.mark.parametrize(("size", "columns"), [(300, 3), (300, 1), (9, 3)])
+def test_lobpcg_finds_the_lowest_pairs(cuda, size, columns):
+    values, vectors = solve_diagonal(cuda, np.random.default_rng(0).normal(size=(size, columns)))
+    np.testing.assert_allclose(cuda.to_host(values), np.arange(1, columns + 1))
+    np.testing.assert_allclose(np.abs(cuda.to_host(vectors)), np.eye(size, columns), atol=1e-7)
+    assert cuda.libraries == {"eigenvectors": "cupyx"}
+
+
+def test_lobpcg_reports_a_rank_deficient_start(cuda):
+    with pytest.raises(np.linalg.LinAlgError, match="linearly dependent"):
+        solve_diagonal(cuda, np.eye(100, 2) * [1, 0])
+
+
+def test_lobpcg_never_returns_nan(cuda):
+    with pytest.raises(np.linalg.LinAlgError):
+        solve_diagonal(cuda, np.eye(100, 2), diagonal=cuda.xp.full((100, 1), np.nan))
+
+
+def blobs(offset=0.0):
+    generator = np.random.default_rng(0)
+    rows = generator.normal(size=(400, 3)) + 3 * generator.integers(2, size=(400, 3)) + offset
+    return rows, rows[:8]
+
+
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_lloyd_agrees_with_scikit_learn(cupy, monkeypatch, offset):
+    monkeypatch.setattr(lloyd, "BLOCK_ENTRIES", 1000)
+    rows, centres = blobs(offset)
+    labels = lloyd.lloyd(cupy, cupy.asarray(rows), cupy.asarray(centres))
+    assert labels.dtype == np.int32
+    np.testing.assert_array_equal(labels.get(), KMeans(8, init=centres, n_init=1).fit_predict(rows))
+
+
+def test_lloyd_survives_a_centre_that_wins_nothing(cupy):
+    rows, centres = cupy.asarray([[0.0], [1.0], [9.0]]), cupy.asarray([[0.0], [100.0], [8.0]])
+    assert lloyd.lloyd(cupy, rows, centres).tolist() == [0, 0, 2]
+
+
+def test_kmeans_labels_repeat(cuda):
+    rows, centres = map(cuda.xp.asarray, blobs())
+    first, second = (cuda.kmeans(rows, centres).tolist() for _ in range(2))
+    assert first == second
+    assert len(set(first)) == 8
+
+
+# The signature, the checks and the import's side effect are those in the source of cuML 26.10.
+CUML = """
+    import cupy
+    from tests.emulator.gpu import current
+
+    cupy.cuda.set_allocator("rmm")
+
+    class KMeans:
+        def __init__(self, *, n_clusters=8, max_iter=300, tol=1e-4, verbose=False, random_state=None,
+                     init="scalable-k-means++", n_init="auto", oversampling_factor=2.0,
+                     max_samples_per_batch=1 << 15, device_buffer_samples=0, init_size=0, output_type=None):
+            assert (output_type, n_init, len(init), type(random_state)) == ("cupy", 1, n_clusters, int)
+            self.init, self.waits = init, current.gpu.synchronisations
+
+        def fit(self, X, y=None, sample_weight=None):
+            assert current.gpu.synchronisations > self.waits, "cuML's stream does not wait for ours"
+            assert X.flags.c_contiguous, "cuML would copy X on our stream and read it on its own"
+            self.labels_ = ((X[:, None] - self.init) ** 2).sum(axis=2).argmin(axis=1)
+            return self
+"""
+
+
+@pytest.fixture
+def install_cuml(tmp_path, monkeypatch):
+    def install(source):
+        (tmp_path / "cuml").mkdir()
+        (tmp_path / "cuml" / "__init__.py").write_text(textwrap.dedent(source))
+        (tmp_path / "cuml" / "cluster.py").write_text("from cuml import KMeans")
+        monkeypatch.syspath_prepend(tmp_path)
+
+    for name in ("cuml", "cuml.cluster"):
+        monkeypatch.setitem(sys.modules, name, None)  # so that the module is forgotten afterwards
+        monkeypatch.delitem(sys.modules, name)
+    return install
+
+
+def two_groups():
+    with select_backend("cuda") as backend:
+        rows = backend.xp.asarray([[0.0, 1, 8, 9], [0, 0, 0, 0]]).T
+        labels = backend.kmeans(rows, rows[::3])
+    assert (labels.tolist(), labels.dtype) == ([0, 0, 1, 1], np.int32)
+    return backend.libraries["kmeans"]
+
+
+@pytest.mark.emulated
+def test_cuml_runs_kmeans_without_taking_the_allocator(emulator, install_cuml):
+    install_cuml(CUML)
+    assert (two_groups(), emulator.allocator) == ("cuml", "memory pool")
+
+
+@pytest.mark.emulated
+def test_a_broken_cuml_is_reported_and_passed_over(emulator, install_cuml):
+    install_cuml(CUML + "\n    raise OSError('libcuml.so is missing')")
+    with pytest.warns(UserWarning, match="libcuml.so is missing"):
+        assert (two_groups(), emulator.allocator) == ("cupy", "memory pool")

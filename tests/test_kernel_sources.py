@@ -1,0 +1,49 @@
+"""Every kernel exists twice, under one signature, and the CUDA one compiles without spills."""
+
+import ast
+import importlib
+
+import pytest
+
+from mmc_gpu.kernels import launch
+
+pytestmark = pytest.mark.emulated
+
+CUDA_FILES = sorted(launch.FOLDER.glob("*.cu"))
+NUMBA_FILES = sorted(path for path in launch.FOLDER.glob("[!_]*.py") if path.stem != "launch")
+
+
+def numba_kernels(path):
+    """Compiled public functions that return nothing. The others are the twins of device functions."""
+    module = importlib.import_module(f"mmc_gpu.kernels.{path.stem}")
+    return {
+        node.name: getattr(module, node.name)
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.FunctionDef)
+        and node.decorator_list
+        and not node.name.startswith("_")
+        and node.args.args[0].arg == "count"
+        and not any(isinstance(each, ast.Return) and each.value for each in ast.walk(node))
+    }
+
+
+def test_every_cuda_file_has_a_numba_twin():
+    assert CUDA_FILES
+    assert {path.stem for path in CUDA_FILES} <= {path.stem for path in NUMBA_FILES}
+
+
+@pytest.mark.parametrize("path", NUMBA_FILES, ids=lambda path: path.stem)
+def test_twins_have_the_same_names_and_parameters(path):
+    twins = {launch.twin_of(kernel).name for kernel in numba_kernels(path).values()}
+    cuda_path = path.with_suffix(".cu")
+    assert twins == (set(launch.declarations(cuda_path)) if cuda_path.exists() else set())
+
+
+@pytest.mark.parametrize("path", CUDA_FILES, ids=lambda path: path.stem)
+def test_kernels_compile_for_sm_90_without_spills(path):
+    from tests.emulator import nvrtc
+
+    for variant in nvrtc.variants(path):
+        kernels = nvrtc.compile_source(launch.source(path), launch.compile_options(*variant))
+        assert set(kernels) == set(launch.declarations(path))
+        assert {name: each.spills for name, each in kernels.items() if each.spills} == {}, variant
