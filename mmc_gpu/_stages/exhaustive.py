@@ -33,6 +33,8 @@ class ExhaustiveIndex:
         xp = self._backend.xp
         if not 1 <= k <= len(self._points):
             raise ValueError(f"Cannot find {k} neighbours among {len(self._points)} points.")
+        if not len(queries):
+            return xp.empty((0, k), dtype=xp.int32), xp.empty((0, k), dtype=xp.float32)
         queries = queries.astype(self._points.dtype, copy=False)
         ids, squared = self._query_around(None, queries, k)
         pending = xp.flatnonzero(~_trusted(queries, squared[:, -1]))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Protocol
 
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
+from mmc_gpu._stages.approximate import ApproximateIndex
 from mmc_gpu._stages.batches import batches
 from mmc_gpu._stages.exhaustive import ExhaustiveIndex, nominate_by_products
 from mmc_gpu._stages.ordering import MAX_SPATIAL_DIM, spatial_order
@@ -14,6 +17,7 @@ from mmc_gpu._stages.tree import TreeIndex
 __all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
 
 METHODS = ("auto", "exact", "faiss")
+_MOST_EXACT_POINTS = 50_000  # in many dimensions; up to here exact search costs about what training does
 
 
 class Index(Protocol):
@@ -24,7 +28,11 @@ class Index(Protocol):
 
 
 def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
-    """Index (m, d) points."""
+    """Index (m, d) points.
+
+    "exact" is our own search: a tree up to 16 dimensions and matrix products above. "faiss" is FAISS's,
+    approximate for large inputs above 16 dimensions. "auto" uses FAISS for just those, if it is installed.
+    """
     if method not in METHODS:
         raise ValueError(f"neighbors must be one of {METHODS}, not {method!r}.")
     index = _choose_index(backend, points, method)
@@ -33,8 +41,20 @@ def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
 
 
 def _choose_index(backend: Backend, points: Array, method: str) -> Index:
-    if points.shape[1] <= MAX_SPATIAL_DIM:
+    is_spatial = points.shape[1] <= MAX_SPATIAL_DIM
+    if is_spatial and method != "faiss":
         return TreeIndex(backend, points)
+    is_large = not is_spatial and len(points) > _MOST_EXACT_POINTS
+    if method == "faiss" or (method == "auto" and is_large):
+        try:
+            faiss = load_faiss(backend)
+        except FaissUnavailableError as error:
+            if method == "faiss":
+                raise
+            warnings.warn(f"Searching exactly, in time that grows with n squared. {error}", stacklevel=2)
+        else:
+            exact = ExhaustiveIndex(backend, points, faiss.nearest, "faiss")
+            return ApproximateIndex(backend, points, faiss, exact) if is_large else exact
     return ExhaustiveIndex(backend, points, partial(nominate_by_products, backend), backend.xp.__name__)
 
 

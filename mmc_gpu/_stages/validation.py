@@ -12,17 +12,7 @@ MAX_POINTS = 2**31 - 1  # ids are int32
 
 def checked_points(backend: Backend, X: Any, metric: str) -> Array:
     """X as an (n, d) array of the back end, not copied where that can be avoided."""
-    if hasattr(X, "tocsr"):
-        raise TypeError("Sparse data is not supported. Convert it with X.toarray(), or reduce its dimension.")
-    X = backend.xp.asarray(X)
-    if X.dtype.kind == "O":
-        X = X.astype(float)
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(
-            f"X must hold numbers, not strings or records ({X.dtype}). Pass only the coordinates."
-        )
+    X = backend.ingest(X)
     _check_shape(X.shape)
     _check_values(backend, X, metric)
     return X
