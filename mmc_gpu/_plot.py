@@ -1,0 +1,107 @@
+"""Pictures of a clustering."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmc_gpu._colors import label_colors
+from mmc_gpu.io._safety import check_writable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+MOST_POINTS = 300_000  # about as many as a panel has pixels to show
+MOST_VALUES = 10_000_000  # bounds the time to project wide embeddings
+PANEL_INCHES, DPI = 7, 130
+INK = 100_000  # the area of all dots together, in square points: enough to close a surface
+DOT_AREAS = (0.5, 20)
+AZIMUTH, ELEVATION = np.radians([-25, 30])
+STRAY_SHARE = 0.001  # of the points, at either end of an axis, that may be left outside the frame
+
+
+def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None) -> Figure:
+    """Draw points (n, d) in the colours of their labels (n,), clutter in grey, and return the figure.
+
+    3-D points are shown from above and from an angle, and embeddings on their first principal axes. Of a
+    large cloud a random 300,000 points are drawn. With `path` (PNG, JPEG, PDF or SVG) the picture is saved;
+    without, it is a pyplot figure, which a notebook or `plt.show()` displays.
+
+    >>> mmc_gpu.plot(X, mmc_gpu.cluster(X), "clusters.png")  # doctest: +SKIP
+    """
+    X, labels = _on_host(X), _on_host(labels)
+    if X.ndim != 2 or labels.shape != X.shape[:1] or not X.size:
+        raise ValueError(f"Expected points (n, d) and labels (n,), got {X.shape} and {labels.shape}.")
+    if path is not None:
+        check_writable(Path(path), PICTURE_SUFFIXES)
+    points, shown = _sample(X, labels)
+    views = _views(points)
+    figure = _new_figure(len(views), managed=path is None)
+    for panel, (title, view) in enumerate(views.items(), start=1):
+        _draw(figure.add_subplot(1, len(views), panel, title=title), view, shown)
+    clusters = len(np.unique(labels[labels >= 0]))
+    figure.suptitle(f"{len(X):,} points in {clusters:,} cluster{'s' * (clusters != 1)}")
+    if path is not None:
+        with replacing(Path(path)) as stream:
+            figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=DPI)
+    return figure
+
+
+def _on_host(array: Any) -> np.ndarray:
+    on_device = hasattr(array, "__cuda_array_interface__")
+    return np.from_dlpack(array, device="cpu") if on_device else np.asarray(array)
+
+
+def _sample(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Random rows with coordinates, centred."""
+    count = min(len(X), MOST_POINTS, max(1, MOST_VALUES // X.shape[1]))
+    rows = np.random.default_rng(0).choice(len(X), count, replace=False)
+    rows = rows[np.isfinite(X[rows]).all(axis=1)]
+    if not len(rows):
+        raise ValueError("There is nothing to draw: the points have no finite coordinates.")
+    points = X[rows].astype(np.float64)
+    points -= np.median(points, axis=0)
+    return points / (np.abs(points).max() or 1), labels[rows].astype(np.int64)
+
+
+def _views(points: np.ndarray) -> dict[str, np.ndarray]:
+    """Titles, and the points as right, up and towards the viewer."""
+    if points.shape[1] < 3:
+        return {"": np.pad(points, ((0, 0), (0, 3 - points.shape[1])))}
+    if points.shape[1] == 3:
+        right = np.array([np.cos(AZIMUTH), np.sin(AZIMUTH), 0])
+        up = np.array([-right[1] * np.sin(ELEVATION), right[0] * np.sin(ELEVATION), np.cos(ELEVATION)])
+        return {"from above": points, "from an angle": points @ np.array([right, up, np.cross(right, up)]).T}
+    from sklearn.utils.extmath import randomized_svd
+
+    left, scales, _ = randomized_svd(points - points.mean(axis=0), 4, random_state=0)
+    axes = np.pad(left * scales, ((0, 0), (0, 4 - len(scales))))
+    return {"principal axes 1 and 2": axes[:, :3], "principal axes 3 and 4": axes[:, [2, 3, 0]]}
+
+
+def _new_figure(panels: int, managed: bool) -> Figure:
+    size = (PANEL_INCHES * panels, PANEL_INCHES)
+    if managed:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=size, layout="constrained")
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=size, layout="constrained")
+
+
+def _draw(axes: Axes, view: np.ndarray, labels: np.ndarray) -> None:
+    low, high = np.quantile(view[:, :2], [STRAY_SHARE, 1 - STRAY_SHARE], axis=0, method="nearest")
+    margin = (high - low).max() / 2
+    framed = np.flatnonzero(((view[:, :2] >= low - margin) & (view[:, :2] <= high + margin)).all(axis=1))
+    order = framed[np.argsort(view[framed, 2], kind="stable")]  # near points hide far ones
+    area = np.clip(INK / len(order), *DOT_AREAS)
+    colors = label_colors(labels[order]) / 255
+    axes.scatter(view[order, 0], view[order, 1], s=area, c=colors, linewidths=0, rasterized=True)
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.set_axis_off()

@@ -1,0 +1,74 @@
+"""Failures that name the file, and writes that cannot damage one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+class FileError(ValueError):
+    """A file cannot be read or written. The message names it, the cause and any remedy."""
+
+
+class UnusableError(Exception):
+    """Raised by a reader with the cause; `reading` adds the name of the file."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises on a damaged file into one `FileError`."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except UnusableError as error:
+        raise FileError(f"{path}: {error}") from None
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read: {error.strerror or error}.") from error
+    except BaseException as error:  # a panic in the LAZ decoder is not an Exception
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise FileError(f"{path}: truncated, corrupt or not a {path.suffix} file ({detail}).") from error
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """Open a temporary file that takes the place of `path` only once it is complete and on disk.
+
+    It is kept beside `path`, or in the folder `scratch` on the same file system.
+    """
+    path = path.resolve()
+    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.part"
+    try:
+        with temporary.open("x+b") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if path.exists():
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
+    except OSError as error:
+        raise FileError(f"{path}: cannot be written: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_writable(path: Path, suffixes: Collection[str]) -> None:
+    """Fail now, not after the long work, if `path` cannot be written."""
+    if path.is_dir():
+        raise FileError(f"{path}: is a folder. Name a file in it.")
+    if path.suffix.lower() not in suffixes:
+        raise FileError(f"{path}: cannot write this kind of file. End its name in {', '.join(suffixes)}.")
+    if not path.parent.is_dir():
+        raise FileError(f"{path}: the folder {path.parent} does not exist. Create it first.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise FileError(f"{path}: is read-only. Choose another name.")
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise FileError(f"{path}: cannot be written: {error.strerror}.") from error

@@ -1,0 +1,133 @@
+"""From labels to a file of any supported kind."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterable
+from io import TextIOWrapper
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from mmc_gpu._colors import label_colors
+from mmc_gpu.io._columns import LABEL
+from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES, open_las
+from mmc_gpu.io._las_output import copy_las, create_las
+from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
+
+SPATIAL_SUFFIXES = (*LAS_SUFFIXES, ".ply")
+SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", ".npy")
+PLY_TYPES = {"float64": "double", "int32": "int", "uint8": "uchar"}
+CSV_CELLS = 1_000_000  # turned into Python numbers at a time
+
+
+def write_labels(
+    path: str | PathLike[str],
+    points: np.ndarray,
+    labels: np.ndarray,
+    *,
+    source: str | PathLike[str] | None = None,
+    color: bool = False,
+) -> None:
+    """Write points (n, d) with their labels (n,) as LAS, LAZ, PLY or CSV, or the labels alone as NPY.
+
+    `source` is the file that the points were read from. If it and `path` are LAS or LAZ, the output is a
+    copy of it, bit for bit, plus the dimension `ClusterID`. `color` also paints each cluster in RGB.
+    An existing file is replaced only once the new one is complete.
+
+    >>> write_labels("out.laz", X, labels, source="tile.laz")  # doctest: +SKIP
+    """
+    path, source = Path(path), Path(source) if source else None
+    points, labels = np.asarray(points, np.float64), np.asarray(labels, np.int32)
+    if points.ndim != 2 or labels.shape != points.shape[:1]:
+        raise ValueError(f"Expected points (n, d) and labels (n,), got {points.shape} and {labels.shape}.")
+    check_output(path, source, color=color, dimensions=points.shape[1])
+    suffix = path.suffix.lower()
+    with replacing(path) as stream:
+        if source and _is_copy(path, source):
+            _check_count(source, len(labels))
+            copy_las(source, stream, lambda row: labels[row:][:CHUNK], compress=suffix == ".laz", color=color)
+        elif suffix in LAS_SUFFIXES:
+            create_las(stream, points, labels, compress=suffix == ".laz", color=color)
+        elif suffix == ".ply":
+            _write_ply(stream, _columns(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), labels, color))
+        elif suffix == ".csv":
+            _write_csv(stream, _columns(points, labels, color))
+        else:
+            np.save(stream, labels)
+
+
+def write_segments(path: str | PathLike[str], segments: np.ndarray) -> None:
+    """Write a model's `segments_` as CSV, one row per cluster and one column per component of a vector."""
+    columns = {}
+    for name in segments.dtype.names or ():
+        values = segments[name]
+        if values.ndim == 1:
+            columns[name] = values
+        else:
+            columns |= {f"{name}_{axis}": part for axis, part in zip(_axes(values), values.T, strict=True)}
+    with replacing(Path(path)) as stream:
+        _write_csv(stream, columns)
+
+
+def check_output(path: Path, source: Path | None, *, color: bool, dimensions: int = 3) -> None:
+    """Refuse an output that cannot be written, cannot hold the points, or would cost the input anything."""
+    check_writable(path, SUFFIXES)
+    is_copy = source is not None and _is_copy(path, source)
+    if source and same_file(path, source) and (color or not is_copy):
+        raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
+    if dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES and not is_copy:
+        raise FileError(f"{path}: cannot hold points of {dimensions} dimensions. Write .npy or .csv.")
+    if color and path.suffix.lower() == ".npy":
+        raise FileError(f"{path}: holds labels alone, with no colour. Write .laz, .las, .ply or .csv.")
+
+
+def same_file(first: Path, second: Path) -> bool:
+    return (
+        first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+    )
+
+
+def _is_copy(path: Path, source: Path) -> bool:
+    return path.suffix.lower() in LAS_SUFFIXES and source.suffix.lower() in LAS_SUFFIXES
+
+
+def _check_count(source: Path, labels: int) -> None:
+    with reading(source), open_las(source) as reader:
+        points = reader.header.point_count
+    if points != labels:
+        raise FileError(f"{source}: holds {points:,} points, but there are {labels:,} labels.")
+
+
+def _axes(vectors: np.ndarray) -> Iterable[str]:
+    width = vectors.shape[1]
+    return "xyz"[:width] if width <= 3 else [f"x{axis}" for axis in range(1, width + 1)]
+
+
+def _columns(points: np.ndarray, labels: np.ndarray, color: bool) -> dict[str, np.ndarray]:
+    columns = dict(zip(_axes(points), points.T, strict=True))
+    if color:
+        columns |= zip(("red", "green", "blue"), label_colors(labels).T, strict=True)
+    return columns | {LABEL: labels}
+
+
+def _write_ply(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
+    """Written here because trimesh would round the coordinates to float32."""
+    layout = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
+    records = np.rec.fromarrays(list(columns.values()), dtype=layout)
+    properties = [f"property {PLY_TYPES[values.dtype.name]} {name}" for name, values in columns.items()]
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(records)}", *properties]
+    stream.write("\n".join([*header, "end_header\n"]).encode())
+    stream.write(records.data)
+
+
+def _write_csv(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
+    text = TextIOWrapper(stream, encoding="ascii", newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    step = max(1, CSV_CELLS // len(columns))
+    for start in range(0, len(next(iter(columns.values()))), step):
+        writer.writerows(zip(*(values[start:][:step].tolist() for values in columns.values()), strict=True))
+    text.detach()
