@@ -1,0 +1,165 @@
+"""What each command does. Progress goes to stderr and the summary to stdout."""
+
+from __future__ import annotations
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import mmc_gpu
+from mmc_gpu import datasets
+from mmc_gpu._backends.select import describe, select_backend
+from mmc_gpu._plot import PICTURE_SUFFIXES, plot
+from mmc_gpu.io import FileError, write_labels, write_segments
+from mmc_gpu.io._columns import Request, Table
+from mmc_gpu.io._read import read_table
+from mmc_gpu.io._safety import check_writable
+from mmc_gpu.io._write import check_output, same_file
+
+MODEL_OPTIONS = (
+    *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
+    *("k_plus", "k_minus", "kappa", "alpha"),
+)
+
+
+def info(arguments: Namespace) -> None:
+    _print_summary(describe())
+
+
+def demo(arguments: Namespace) -> None:
+    check_writable(arguments.plot, PICTURE_SUFFIXES)
+    X, y = datasets.make(
+        arguments.scene, arguments.points, noise=arguments.noise, random_state=arguments.seed
+    )
+    model = mmc_gpu.MultiManifoldClustering(int(y.max()) + 1, **_model_options(arguments))
+    start = time.perf_counter()
+    labels = model.fit_predict(X)
+    seconds = time.perf_counter() - start
+    plot(X, labels, arguments.plot)
+    _print_summary(
+        {
+            "scene": arguments.scene,
+            "points": len(X),
+            "clusters": int(model.n_clusters_),
+            "accuracy": f"{datasets.accuracy(y, labels):.2%}",
+            "device": model.device_,
+            "time": f"{seconds:.2f} s",
+            "wrote": arguments.plot,
+        }
+    )
+
+
+def cluster_file(arguments: Namespace) -> None:
+    start, (source,) = time.perf_counter(), arguments.inputs
+    _check_before_work(arguments)
+    with _stage("read", arguments):
+        table = read_table(source, Request(arguments.columns, arguments.classes, arguments.cartesian))
+    check_output(arguments.output, source, color=arguments.color, dimensions=table.points.shape[1])
+    located = np.isfinite(table.points).all(axis=1)
+    used = located & table.wanted
+    if not used.any():
+        raise FileError(f"{source}: no point is left to cluster. Check --classes and --columns.")
+    model = mmc_gpu.MultiManifoldClustering(**_model_options(arguments))
+    labels = np.full(len(used), -1, np.int32)
+    labels[used] = model.fit_predict(table.points if used.all() else table.points[used])
+    with _stage("write", arguments):
+        _write_results(arguments, table, labels, model)
+    _print_summary(
+        {
+            "points": f"{len(labels):,} in {table.points.shape[1]} dimensions",
+            "no coordinates": int((~located).sum()) or None,
+            "left out": int((located & ~used).sum()) or None,
+            "clusters": int(model.n_clusters_),
+            "clutter": int((labels[used] < 0).sum()),
+            "settings": ", ".join(f"{name}={_brief(value)}" for name, value in model.settings_.items()),
+            "device": model.device_,
+            "time": f"{time.perf_counter() - start:.1f} s",
+            "wrote": ", ".join(
+                map(str, filter(None, [arguments.output, arguments.segments, arguments.plot]))
+            ),
+        }
+    )
+
+
+def cluster_survey(arguments: Namespace) -> None:
+    from mmc_gpu import distributed
+
+    start = time.perf_counter()
+    local = distributed.LocalWorkers(arguments.workers, arguments.worker_memory)
+    summary = distributed.cluster_files(
+        arguments.inputs,
+        arguments.output,
+        client=arguments.scheduler or local,
+        piece_size=arguments.piece_size,
+        classes=arguments.classes,
+        cartesian=arguments.cartesian,
+        color=arguments.color,
+        **_model_options(arguments),
+    )
+    _print_summary(
+        {
+            "points": summary.points,
+            "left out": summary.left_out or None,
+            "clusters": summary.clusters,
+            "clutter": summary.clutter,
+            "pieces": f"{summary.pieces:,} of about {summary.piece_size:,} points or fewer",
+            "device": summary.device,
+            "time": f"{time.perf_counter() - start:.1f} s",
+            "wrote": f"{arguments.output} ({len(arguments.inputs):,} files)",
+        }
+    )
+
+
+def _check_before_work(arguments: Namespace) -> None:
+    (source,) = arguments.inputs
+    check_output(arguments.output, source, color=arguments.color)
+    extras = [(arguments.plot, PICTURE_SUFFIXES), (arguments.segments, (".csv",))]
+    for path, suffixes in extras:
+        if path:
+            check_writable(path, suffixes)
+            if same_file(path, source) or same_file(path, arguments.output):
+                raise FileError(f"{path}: is already the input or the output. Choose another name.")
+    with select_backend(arguments.device):  # raises if the device is missing
+        pass
+
+
+def _write_results(arguments: Namespace, table: Table, labels: np.ndarray, model: Any) -> None:
+    write_labels(arguments.output, table.points, labels, source=arguments.inputs[0], color=arguments.color)
+    if arguments.segments:
+        write_segments(arguments.segments, model.segments_)
+    if arguments.plot:
+        plot(table.points, labels, arguments.plot)
+
+
+def _model_options(arguments: Namespace) -> dict[str, Any]:
+    """Options that were not given keep the estimator's defaults."""
+    given = {name: value for name in MODEL_OPTIONS if (value := getattr(arguments, name, None)) is not None}
+    return given | {"random_state": arguments.seed, "verbose": _shows_progress(arguments)}
+
+
+def _shows_progress(arguments: Namespace) -> bool:
+    return sys.stderr.isatty() if arguments.progress is None else arguments.progress
+
+
+@contextmanager
+def _stage(name: str, arguments: Namespace) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    if _shows_progress(arguments):
+        print(f"{name}: {time.perf_counter() - start:.2f} s", file=sys.stderr)
+
+
+def _brief(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _print_summary(facts: Mapping[str, object]) -> None:
+    shown = {name: value for name, value in facts.items() if value is not None}
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        print(f"{name:<{width}}  {f'{value:,}' if isinstance(value, int) else value}")

@@ -1,0 +1,86 @@
+"""A Dask array of points in, a Dask array of global labels out."""
+
+from __future__ import annotations
+
+import hashlib
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmc_gpu.distributed._run import Job, check_options, not_spatial, run
+from mmc_gpu.distributed._store import Store
+from mmc_gpu.distributed._tasks import final_labels
+from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
+from mmc_gpu.io._las import CHUNK
+from mmc_gpu.io._safety import replacing
+
+if TYPE_CHECKING:
+    import dask.array
+    from distributed import Client
+
+
+def cluster_array(
+    X: dask.array.Array,
+    folder: str | PathLike[str],
+    *,
+    client: Client | LocalWorkers | str | None = None,
+    piece_size: int | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> dask.array.Array:
+    """Cluster a Dask array of points (n, 2) or (n, 3), and return int32 labels (n,) chunked like its rows.
+
+    Rows that are not finite get -1. The labels are read lazily from files in `folder`, which every worker
+    must reach, and last until the folder is removed or used for another job. The other parameters are those
+    of `cluster_files`.
+
+    >>> labels = cluster_array(dask.array.from_zarr("points.zarr"), "work")  # doctest: +SKIP
+    """
+    import dask.array
+
+    check_options(piece_size, options)
+    _check_array(X)
+    with connect(client, options.get("device", "auto")) as connected:
+        piece_size = piece_size or default_piece_size(connected)
+        rows = _at_most(X.chunks[0], min(CHUNK, piece_size))
+        blocks = X.astype(np.float64).rechunk((rows, X.shape[1])).to_delayed().ravel().tolist()
+        # A Dask name stays the same when the file behind it changes, so the contents identify the job.
+        digests = connected.compute([dask.delayed(_digest)(block) for block in blocks], sync=True)
+        store = Store.for_job(Path(folder), [list(digests), rows, piece_size, options])
+        outputs = [Path(folder).resolve() / f"labels-{chunk}.npy" for chunk in range(len(rows))]
+        writers = [partial(_write_labels, chunk, output) for chunk, output in enumerate(outputs)]
+        run(connected, store, Job(blocks, rows, outputs, writers), piece_size, options, verbose)
+    parts = [
+        dask.array.from_delayed(dask.delayed(np.load)(output), (length,), np.int32)
+        for output, length in zip(outputs, rows, strict=True)
+    ]
+    return dask.array.concatenate(parts).rechunk(X.chunks[:1])
+
+
+def _check_array(X: Any) -> None:
+    import dask.array
+
+    if not isinstance(X, dask.array.Array):
+        raise TypeError(f"Expected a Dask array, got {type(X).__name__}. Wrap it with dask.array.from_array.")
+    if X.ndim != 2 or X.shape[1] not in (2, 3):
+        raise not_spatial(f"the array has shape {X.shape}")
+    if np.isnan(X.shape[0]):
+        raise ValueError("The array's chunk sizes are unknown. Call X.compute_chunk_sizes() first.")
+    if not X.shape[0] or X.dtype.kind not in "iuf":
+        raise ValueError(f"Expected at least one point of real numbers, got {X.dtype} of shape {X.shape}.")
+
+
+def _at_most(lengths: tuple[int, ...], limit: int) -> tuple[int, ...]:
+    return tuple(min(limit, length - start) for length in lengths for start in range(0, length, limit))
+
+
+def _digest(block: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(block).data).hexdigest()
+
+
+def _write_labels(chunk: int, output: Path, store: Store) -> None:
+    with replacing(output, scratch=store.folder) as stream:
+        np.save(stream, final_labels(store, chunk))

@@ -1,0 +1,155 @@
+"""The stages of a tiled run, as the client drives them. It handles counts and offsets, never points."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+
+import mmc_gpu
+from mmc_gpu.distributed import _joining, _tasks
+from mmc_gpu.distributed._store import Store
+from mmc_gpu.distributed._workers import worker_devices
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+    from distributed import Client
+
+SMALLEST_PIECE = 5_000  # points; below this a piece is mostly halo
+PROGRESS_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The outcome of a tiled run. `timings` holds the seconds of each stage, and is empty if none ran."""
+
+    points: int
+    left_out: int
+    clusters: int
+    clutter: int
+    pieces: int
+    piece_size: int
+    device: str
+    timings: dict[str, float] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What differs between files and arrays."""
+
+    sources: Sequence[Delayed]  # the points of each chunk
+    lengths: Sequence[int]
+    outputs: Sequence[Path]
+    writers: Sequence[Callable[[Store], None]]  # one for each output
+
+
+def check_options(piece_size: int | None, options: dict[str, Any]) -> None:
+    if options.get("n_clusters") is not None:
+        raise ValueError(
+            "Tiling finds the number of clusters by itself, since no piece can know its share of a given "
+            "count. Leave out -k (n_clusters), or cluster in one piece."
+        )
+    if options.get("metric", "euclidean") != "euclidean":
+        raise not_spatial("the metric is not Euclidean")
+    if piece_size is not None and piece_size < SMALLEST_PIECE:
+        raise ValueError(
+            f"A piece size of {piece_size:,} is too small: use {SMALLEST_PIECE:,} points or more."
+        )
+    mmc_gpu.MultiManifoldClustering(**options)  # refuses unknown options
+
+
+def not_spatial(cause: str) -> ValueError:
+    return ValueError(f"Tiling is for 2-D or 3-D spatial data, but {cause}. Cluster embeddings in one piece.")
+
+
+def run(
+    client: Client, store: Store, job: Job, piece_size: int, options: dict[str, Any], verbose: bool
+) -> Summary:
+    if (earlier := store.finished(job.outputs)) is not None:
+        return Summary(**earlier, timings={})
+    _check_shared(client, store)
+    device = worker_devices(client, options.get("device", "auto"))
+    stage, chunks = _Stages(client, store, verbose), range(len(job.sources))
+
+    unread = [chunk for chunk in chunks if not _tasks.is_stashed(store, chunk)]
+    stage("read", _tasks.stash, unread, [job.sources[chunk] for chunk in unread], piece_size=piece_size)
+    (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
+    runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
+    segments = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
+    store.save("first-segment", np.cumsum([0, *segments]))
+    used = sum(stage("compare", _tasks.vote, chunks, job.lengths))
+    smallest = options.get("min_cluster_size") or _joining.FEWEST_SHARED
+    ((clusters, clustered),) = stage("join", _tasks.join, [len(chunks)], smallest=smallest)
+    stage("write", _write, job.writers)
+
+    points = sum(job.lengths)
+    summary = Summary(
+        points, points - used, clusters, used - clustered, pieces, piece_size, device, stage.timings
+    )
+    store.finish({name: value for name, value in asdict(summary).items() if name != "timings"}, job.outputs)
+    return summary
+
+
+class _Stages:
+    """Maps `task(store, *arguments)` over the cluster and waits. Dask reruns what a dead worker held."""
+
+    def __init__(self, client: Client, store: Store, verbose: bool) -> None:
+        self.client, self.store, self.verbose = client, store, verbose
+        self.timings: dict[str, float] = {}
+
+    def __call__(
+        self, name: str, task: Callable[..., Any], *arguments: Sequence[Any], **shared: Any
+    ) -> list[Any]:
+        from dask import delayed
+        from distributed import KilledWorker, as_completed
+
+        start = reported = time.perf_counter()
+        call = delayed(partial(task, self.store, **shared), name=f"{name}-{uuid4().hex}")
+        futures = self.client.compute([call(*each) for each in zip(*arguments, strict=True)])
+        try:
+            for done, future in enumerate(as_completed(futures), start=1):
+                if future.status != "finished":
+                    future.result()  # raises
+                now = time.perf_counter()
+                if self.verbose and (done == len(futures) or now > reported + PROGRESS_SECONDS):
+                    print(f"{name}: {done:,} of {len(futures):,}, {now - start:.1f} s", file=sys.stderr)
+                    reported = now
+            self.timings[name] = time.perf_counter() - start
+            return self.client.gather(futures)
+        except KilledWorker as error:
+            raise RuntimeError(
+                f"Workers kept dying in the {name} stage, most often for lack of memory. "
+                "Give them more, or use a smaller piece size."
+            ) from error
+        finally:
+            self.client.cancel(futures)
+
+
+def _write(store: Store, writer: Callable[[Store], None]) -> None:
+    writer(store)
+
+
+def _by_piece(routes: list[np.ndarray], pieces: int) -> list[np.ndarray]:
+    """From each chunk's (piece, start, stop) rows to each piece's (chunk, start, stop) rows."""
+    runs = np.concatenate(routes)
+    piece = runs[:, 0].copy()
+    runs[:, 0] = np.repeat(np.arange(len(routes)), [len(route) for route in routes])
+    return np.split(
+        runs[np.argsort(piece, kind="stable")], np.bincount(piece, minlength=pieces).cumsum()[:-1]
+    )
+
+
+def _check_shared(client: Client, store: Store) -> None:
+    blind = [worker for worker, sees in client.run(store.folder.is_dir).items() if not sees]
+    if blind:
+        raise RuntimeError(
+            f"Worker {blind[0]} cannot see {store.folder.parents[1]}. "
+            "Inputs and output must be on storage that every worker has at the same path."
+        )

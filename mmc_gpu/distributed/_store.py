@@ -1,0 +1,77 @@
+"""What a run keeps on disk, so that workers can share points and a second run can resume."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmc_gpu._backends.select import describe
+from mmc_gpu.io._safety import replacing
+
+FORMAT = 1  # of everything under STATE; part of the fingerprint, so state in another format is never read
+STATE = ".mmc-gpu"
+RECEIPT = "finished.json"
+
+
+@dataclass(frozen=True)
+class Store:
+    """One job's folder. Every file in it appears whole or not at all, and marks its task as done."""
+
+    folder: Path
+
+    @classmethod
+    def for_job(cls, output: Path, job: object) -> Store:
+        """The folder named by a fingerprint of the job. What other jobs left in `output` is removed."""
+        text = json.dumps([FORMAT, describe()["mmc-gpu"], job], sort_keys=True, default=str)
+        folder = output.resolve() / STATE / hashlib.sha256(text.encode()).hexdigest()[:32]
+        folder.mkdir(parents=True, exist_ok=True)
+        for other in folder.parent.iterdir():
+            if other != folder:
+                shutil.rmtree(other, ignore_errors=True)
+        return cls(folder)
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.npy"
+
+    def has(self, name: str) -> bool:
+        return self.path(name).exists()
+
+    def save(self, name: str, array: np.ndarray) -> None:
+        with replacing(self.path(name)) as stream:
+            np.save(stream, array)
+
+    def load(self, name: str, part: Any = ...) -> np.ndarray:
+        """Read an array, or only `array[part]`."""
+        return np.array(np.load(self.path(name), mmap_mode="r")[part])
+
+    def finish(self, summary: dict[str, Any], outputs: Sequence[Path]) -> None:
+        """Keep a receipt and drop the rest."""
+        with replacing(self.folder / RECEIPT) as stream:
+            stream.write(json.dumps({"summary": summary, "outputs": list(map(stamp, outputs))}).encode())
+        self.clear(keep=RECEIPT)
+
+    def finished(self, outputs: Sequence[Path]) -> dict[str, Any] | None:
+        """The summary of an earlier run of this job, if its outputs are still as it left them."""
+        if not (self.folder / RECEIPT).exists():
+            return None
+        receipt = json.loads((self.folder / RECEIPT).read_text())
+        intact = receipt["outputs"] == list(map(stamp, outputs))
+        self.clear(keep=RECEIPT if intact else None)
+        return receipt["summary"] if intact else None
+
+    def clear(self, keep: str | None) -> None:
+        for path in self.folder.iterdir():
+            if path.name != keep:
+                path.unlink(missing_ok=True)
+
+
+def stamp(path: Path) -> list[int]:
+    """What changes when a file does."""
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else []

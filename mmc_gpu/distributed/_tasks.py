@@ -1,0 +1,116 @@
+"""The work done on workers, in the order it happens. A task whose result is in the store skips the work.
+
+A chunk is a run of consecutive input rows; a piece is a box of space. A segment is a cluster of one piece,
+and is numbered across all pieces by adding its piece's entry in "first-segment".
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import mmc_gpu
+from mmc_gpu.distributed import _joining, _pieces
+from mmc_gpu.distributed._store import Store
+
+# Each fit already uses all of a worker's cores or its GPU, and two at once would double its memory.
+_ONE_FIT_AT_A_TIME = threading.Lock()
+
+
+def is_stashed(store: Store, chunk: int) -> bool:
+    return store.has(f"sample-{chunk}")
+
+
+def stash(store: Store, chunk: int, points: np.ndarray, piece_size: int) -> None:
+    """Keep a decoded chunk, and a sample of it. Rows that are not finite take no part."""
+    if not is_stashed(store, chunk):
+        store.save(f"points-{chunk}", points)
+        sample = _pieces.draw_sample(points, piece_size, seed=chunk)
+        store.save(f"sample-{chunk}", sample[np.isfinite(sample).all(axis=1)])
+
+
+def plan(store: Store, chunks: int, piece_size: int) -> int:
+    """Choose the pieces, and return their number."""
+    if not store.has("boxes"):
+        sample = np.concatenate([store.load(f"sample-{chunk}") for chunk in range(chunks)])
+        store.save("boxes", np.array(_pieces.plan(sample, piece_size)))
+    return store.load("boxes").shape[1]
+
+
+def route(store: Store, chunk: int) -> np.ndarray:
+    """Sort a chunk by piece, copying points into halos. Returns its (piece, start, stop) runs."""
+    if not store.has(f"runs-{chunk}"):
+        points, (cores, halos) = store.load(f"points-{chunk}"), store.load("boxes")
+        usable = np.isfinite(points).all(axis=1)
+        found = {piece: rows[usable[rows]] for piece, rows in _pieces.rows_in_boxes(points, halos)}
+        rows = np.concatenate([np.empty(0, np.int32), *found.values()], dtype=np.int32)
+        bounds = np.cumsum([0, *map(len, found.values())])
+        runs = np.column_stack([list(found), bounds[:-1], bounds[1:]]).astype(np.int64)
+        points = points.take(rows, axis=0)
+        for piece, start, stop in runs:
+            owned = _pieces.inside(points[start:stop], cores[piece])
+            rows[start:stop] = np.where(owned, rows[start:stop], ~rows[start:stop])  # a halo copy is negative
+        store.save(f"routed-{chunk}", points)
+        store.save(f"rows-{chunk}", rows)
+        store.save(f"runs-{chunk}", runs)
+    store.path(f"points-{chunk}").unlink(missing_ok=True)
+    return store.load(f"runs-{chunk}")
+
+
+def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any]) -> int:
+    """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns its number of segments."""
+    if not store.has(f"labels-{piece}"):
+        with _ONE_FIT_AT_A_TIME:
+            labels = np.empty(0, np.int32)
+            if (runs[:, 2] > runs[:, 1]).any():
+                points = np.concatenate([store.load(f"routed-{chunk}", slice(*run)) for chunk, *run in runs])
+                labels = mmc_gpu.cluster(points, **options)
+        store.save(f"ends-{piece}", np.column_stack([runs[:, 0], np.cumsum(runs[:, 2] - runs[:, 1])]))
+        store.save(f"labels-{piece}", labels)
+    return int(store.load(f"labels-{piece}").max(initial=-1)) + 1
+
+
+def vote(store: Store, chunk: int, length: int) -> int:
+    """Give each row its owner's segment, and record how halos saw it. Returns the number of rows used."""
+    rows = store.load(f"rows-{chunk}")
+    owned = rows >= 0
+    if not store.has(f"votes-{chunk}"):
+        segments = np.concatenate([np.empty(0, np.int32), *_segments_of_runs(store, chunk)], dtype=np.int32)
+        own = np.full(length, -1, np.int32)
+        own[rows[owned]] = segments[owned]
+        visitor, host = segments[~owned], own[~rows[~owned]]
+        labelled = (visitor >= 0) & (host >= 0)
+        store.save(f"segments-{chunk}", own)
+        store.save(f"sizes-{chunk}", np.array(np.unique(own[own >= 0], return_counts=True)))
+        store.save(f"votes-{chunk}", _joining.tally(visitor[labelled], host[labelled]))
+    return int(owned.sum())
+
+
+def _segments_of_runs(store: Store, chunk: int) -> Iterator[np.ndarray]:
+    first_segment = store.load("first-segment")
+    for piece, start, stop in store.load(f"runs-{chunk}"):
+        chunks, ends = store.load(f"ends-{piece}").T
+        end = ends[np.searchsorted(chunks, chunk)]
+        labels = store.load(f"labels-{piece}", slice(end - (stop - start), end))
+        yield np.where(labels < 0, -1, labels + first_segment[piece])
+
+
+def join(store: Store, chunks: int, smallest: int) -> tuple[int, int]:
+    """Give each segment its global id. Returns the number of clusters, and of the points in them."""
+    segments_per_piece = np.diff(store.load("first-segment"))
+    piece_of = np.repeat(np.arange(len(segments_per_piece)), segments_per_piece)
+    sizes = np.zeros(len(piece_of), np.int64)
+    for chunk in range(chunks):
+        segments, counts = store.load(f"sizes-{chunk}")
+        sizes[segments] += counts
+    votes = np.concatenate([store.load(f"votes-{chunk}") for chunk in range(chunks)])
+    ids = _joining.global_ids(sizes, *_joining.matches(votes, piece_of), smallest)
+    store.save("ids", np.append(ids, -1).astype(np.int32))  # so that segment -1 has id -1
+    return int(ids.max(initial=-1)) + 1, int(sizes[ids >= 0].sum())
+
+
+def final_labels(store: Store, chunk: int) -> np.ndarray:
+    return store.load("ids", store.load(f"segments-{chunk}"))
