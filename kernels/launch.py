@@ -10,7 +10,8 @@ The twin of function `name` in `job.py` is declared in `job.cu`, and the declara
 - An array must have the pointer's dtype, be C-contiguous and lie on the current device. Scalars are cast.
   The types are those of `C_TYPES`, and `real`, which is float or double to match the arrays given.
 - The body calls one of `thread_item()`, `warp_item()` and `block_item()`, which sets the threads per item.
-- `__launch_bounds__` is optional. It gives the block size: a literal multiple of 32, by default 128.
+- `__launch_bounds__` is optional. It gives the block size: a literal multiple of 32, by default 128. A
+  second number, the blocks that must fit on a multiprocessor, sets the budget of registers.
 - `common.cuh` is always in scope, and `#include "other.cuh"` shares device functions between files.
   There are no system headers and no dynamic shared memory. Warp calls take the mask `ALL_LANES`.
 - Nothing is launched for a count of 0. Multiplications and additions are not fused, so that twins which

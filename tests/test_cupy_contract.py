@@ -13,6 +13,12 @@ def test_reductions_and_elements_stay_on_the_device(cupy):
     assert int(first) == 7  # a view
 
 
+def test_numpy_scalars_mix_with_device_arrays(cupy):
+    values = cupy.arange(3, dtype=np.float32)
+    assert (np.float64(1) < values).tolist() == [False, False, True]
+    assert ((np.float64(2) * values).dtype, (2.0 * values).dtype) == (np.float64, np.float32)
+
+
 def test_sorts_are_stable(cupy):
     keys = np.arange(200) % 3
     expected = np.argsort(keys, kind="stable").tolist()

@@ -46,4 +46,5 @@ def test_kernels_compile_for_sm_90_without_spills(path):
     for variant in nvrtc.variants(path):
         kernels = nvrtc.compile_source(launch.source(path), launch.compile_options(*variant))
         assert set(kernels) == set(launch.declarations(path))
-        assert {name: each.spills for name, each in kernels.items() if each.spills} == {}, variant
+        spills = {name: each.spills for name, each in kernels.items() if each.spills}
+        assert not spills, f"{variant}: __launch_bounds__(block, fewer_blocks) allows more registers"

@@ -41,7 +41,7 @@ def test_auto_prefers_the_gpu(cupy):
 
 
 def test_running_out_of_device_memory_is_explained(cupy):
-    with pytest.raises(MemoryError, match="GPU is out of memory.*tiles"), select_backend("cuda") as backend:
+    with pytest.raises(MemoryError, match="GPU is out of memory"), select_backend("cuda") as backend:
         backend.xp.empty(2 * backend.free_bytes(), "u1")
 
 

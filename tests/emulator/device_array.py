@@ -42,12 +42,14 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._memory.ctypes.data if self.size else 0, device_id=self._device)
+        pointer = self._memory.ctypes.data if self.size else 0
+        current.gpu.exported[pointer] = self._device
+        return SimpleNamespace(ptr=pointer, device_id=self._device)
 
     @property
     def __cuda_array_interface__(self):
-        current.gpu.exported[self.data.ptr] = self._device
-        return self._memory.__array_interface__ | {"stream": current.gpu.stream_pointer or 1}
+        stream = current.gpu.stream_pointer or 1
+        return self._memory.__array_interface__ | {"data": (self.data.ptr, False), "stream": stream}
 
     def __dlpack_device__(self):
         return DLPACK_CUDA, self._device
@@ -59,6 +61,8 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
+        if ufunc.__name__.startswith(("less", "greater", "equal", "not_equal")):  # NumPy boxes its scalars
+            inputs = [each.item() if type(each) is np.ndarray and not each.ndim else each for each in inputs]
         return getattr(getattr(sys.modules["cupy"], ufunc.__name__), method)(*inputs, **keywords)
 
     def __array_function__(self, function, _, arguments, keywords):
@@ -108,6 +112,8 @@ class ndarray:
     def __setitem__(self, key, value):
         memory, key, value = unwrap(self), _index(key), operand(value)
         current.gpu.operate()
+        if np.ndim(value) and np.may_share_memory(memory, value):
+            _refuse_overlap(memory, key, value)
         with np.errstate(all="ignore"):
             memory[key] = value
             if np.ndim(value) and any(np.ndim(part) for part in key):
@@ -175,13 +181,28 @@ def _index(key):
     return unwrap(parts if any(part is Ellipsis for part in parts) else (*parts, Ellipsis))
 
 
+def _refuse_overlap(memory, key, value):
+    """NumPy reads the whole value before it writes. CuPy's scatters and plain copies do not."""
+    target = memory[key] if np.may_share_memory(memory[key], memory) else memory
+    unchanged = target is not memory and target.__array_interface__ == value.__array_interface__
+    if not unchanged and np.shares_memory(target, value):
+        raise ValueError("an array is assigned to memory that it overlaps: copy it first")
+
+
 def _call_method(array, name, arguments, keywords):
     signature = getattr(real.ndarray, name).__doc__.partition("\n")[0]  # Cython writes it there
     for keyword in keywords:
         if not re.search(rf"[(, ]{keyword}\b", signature):
             raise TypeError(f"{signature} has no argument {keyword!r}")
     cupy = sys.modules["cupy"]
-    if name in ("argsort", "repeat", "nonzero", "searchsorted", "take"):  # their rules are the functions'
+    if name in (
+        "argpartition",
+        "argsort",
+        "repeat",
+        "nonzero",
+        "searchsorted",
+        "take",
+    ):  # their rules are the functions'
         return getattr(cupy, name)(array, *arguments, **keywords)
     if name in ("sort", "partition"):
         if not array.flags.c_contiguous:

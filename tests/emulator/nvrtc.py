@@ -13,7 +13,8 @@ from mmc_gpu.kernels import launch
 DIMENSIONS = (1, 2, 3, 16)  # the ends of the range of `axes`, and the usual values
 _REPORT = re.compile(
     r"Function properties for (?P<name>\w+)\s+(?:ptxas\s+\.\s+)?(?P<stack>\d+) bytes stack frame, "
-    r"(?P<spills>\d+) bytes spill stores.*\n.*Used (?P<registers>\d+) registers(?:.*?(?P<shared>\d+) bytes smem)?"
+    r"(?P<spills>\d+) bytes spill stores.*\n"
+    r".*Used (?P<registers>\d+) registers(?:.*?(?P<shared>\d+) bytes smem)?"
 )
 
 

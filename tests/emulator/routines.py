@@ -23,7 +23,8 @@ CREATORS = _names("arange empty eye full identity indices linspace ones tri tril
 JOINERS = _names("column_stack concatenate dstack hstack stack vstack")
 HOST_RESULTS = _names("can_cast iscomplexobj isscalar may_share_memory ndim result_type shape shares_memory")
 SYNCHRONISING = _names(
-    "argwhere bincount compress delete extract flatnonzero histogram intersect1d nonzero setdiff1d union1d unique "
+    "argwhere bincount compress delete extract flatnonzero histogram nonzero "
+    "intersect1d setdiff1d union1d unique "
     "cholesky eigh eigvalsh inv lstsq pinv qr solve svd"  # cuSOLVER may wait for the device
 )
 ARRAY_PARAMETERS = _names("a1 a2 b bins condition element sorter test_elements weights")
@@ -165,6 +166,12 @@ def _stable(sort):
     return stable_sort
 
 
+def _argpartition(a, kth, axis=-1):
+    """A full sort, as CuPy does for short rows. So ties fall differently than in NumPy."""
+    np.argpartition(a, kth if isinstance(kth, int) else list(kth), axis)  # CuPy refuses a NumPy integer
+    return np.argsort(a, axis, kind="stable")
+
+
 def _bincount(x, weights=None, minlength=None):
     if x.size == 0:
         return np.zeros(minlength or 0, np.intp)  # integers, even with weights
@@ -205,6 +212,7 @@ def _eigh(a, UPLO="L"):
 
 
 BEHAVIOURS = {
+    "argpartition": _argpartition,
     "argsort": _stable(np.argsort),
     "bincount": _bincount,
     "cholesky": _silent(np.linalg.cholesky),

@@ -77,7 +77,11 @@ def _from_dlpack(array):
 
 
 _pool = SimpleNamespace(
-    free_bytes=lambda: 0, used_bytes=lambda: 0, get_limit=lambda: 0, free_all_blocks=lambda: None
+    free_bytes=lambda: 0,
+    used_bytes=lambda: 0,
+    total_bytes=lambda: 0,
+    get_limit=lambda: 0,
+    free_all_blocks=lambda: None,
 )
 TOP_LEVEL = {
     "RawKernel": RawKernel,
