@@ -1,5 +1,7 @@
 """Tests that take `backend` or `device` run on the CPU, on the emulator, and on a GPU if there is one."""
 
+import math
+
 import pytest
 
 from mmc_gpu._backends import cuda
@@ -11,12 +13,17 @@ CUDA_PROCESSORS = [
 ]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sanitize-all", action="store_true", help="sanitize every block of every launch")
+
+
 @pytest.fixture
-def emulator():
+def emulator(pytestconfig):
     """The double in the place of CuPy, and its counts. Mark the test `emulated`."""
     from tests.emulator.double import emulated_gpu
 
-    with emulated_gpu() as gpu:
+    unlimited = {"sanitized_launches": math.inf, "sanitized_blocks": math.inf}
+    with emulated_gpu(**unlimited if pytestconfig.getoption("sanitize_all") else {}) as gpu:
         yield gpu
 
 

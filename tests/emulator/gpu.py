@@ -7,12 +7,11 @@ import numpy as np
 
 from tests.emulator.execute import KernelFault
 
-SANITIZED_BLOCKS = 12  # of one launch; any subset of blocks is a legal beginning for a GPU
-
 
 @dataclass
 class Gpu:
-    sanitized_launches: int = 2  # of each kernel variant; later ones run in the plain build only
+    sanitized_launches: int = 4  # of each kernel variant; later ones run in the plain build only
+    sanitized_blocks: int = 512  # of one launch; any subset of blocks is a legal beginning for a GPU
     devices: int = 2
     memory: int = 2**30
     device: int = 0
@@ -53,10 +52,12 @@ class Gpu:
         self._variants[variant] += 1
         sanitized = []
         if self._variants[variant] <= self.sanitized_launches:
-            sample = blocks[np.linspace(0, launch.grid - 1, min(launch.grid, SANITIZED_BLOCKS)).astype(int)]
+            sample = blocks[
+                np.linspace(0, launch.grid - 1, min(launch.grid, self.sanitized_blocks)).astype(int)
+            ]
             sanitized = [launch.run(build, sample) for build in ("address", "thread")]
         memory = launch.run("plain", blocks)
-        if launch.grid <= SANITIZED_BLOCKS and any(other != memory for other in sanitized):
+        if launch.grid <= self.sanitized_blocks and any(other != memory for other in sanitized):
             raise KernelFault(
                 f"{launch.name} gives different results in different builds: is a variable unset?"
             )
