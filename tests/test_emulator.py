@@ -55,6 +55,7 @@ def test_a_correct_kernel_passes(emulator):
         ("= sum;", "= sum * sum;", "signed integer overflow"),
         ("__syncthreads()", "if (item < count) __syncthreads()", "deadlock|divergent"),
         ("__ballot_sync(ALL_LANES", "__ballot_sync(1", "partial warp mask"),
+        ("atomicAdd(odd,", "atomicAdd(odd + 1,", "heap-buffer-overflow"),
         ("step = 16", "step = 8", "wrong result"),
         ("sums[item / WARP] = sum", "sums[item / WARP] += sum", "wrong result"),
     ],
@@ -67,6 +68,18 @@ def test_a_planted_fault_is_caught(emulator, right, wrong, report):
 
 def test_volatile_accesses_are_not_races(emulator):
     check_tally(KERNEL.replace("sum;", "sum + 0 * *(volatile int*)odd;"))
+
+
+def test_lanes_contend_for_an_atomic(emulator):
+    import cupy
+
+    source = """extern "C" __global__ void once(int* counter) {
+        const int seen = *(volatile int*)counter;
+        atomicCAS(counter, seen, seen + 1);
+    }"""
+    counter = cupy.zeros(1, np.int32)
+    cupy.RawKernel(source, "once")((1,), (32,), (counter,))
+    assert counter.tolist() == [1]  # 32, if each thread ran to its end undisturbed
 
 
 def test_overlapping_arguments_stay_one_memory(emulator):

@@ -43,6 +43,7 @@ def test_twins_have_the_same_names_and_parameters(path):
 def test_kernels_compile_for_sm_90_without_spills(path):
     from tests.emulator import nvrtc
 
+    nvrtc.compile_source(launch.source(path), launch.compile_options(3, "double"), "sm_75")  # the oldest
     for variant in nvrtc.variants(path):
         kernels = nvrtc.compile_source(launch.source(path), launch.compile_options(*variant))
         assert set(kernels) == set(launch.declarations(path))

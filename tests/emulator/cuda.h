@@ -37,6 +37,7 @@ inline int lane() { return threadIdx.x % 32; }
 
 template <class T, class Update>
 T atomically(T* at, Update update) {
+    fibers::yield();  // the other lanes may get there first, which exercises retry loops
     T old, next;
     __atomic_load(at, &old, __ATOMIC_RELAXED);
     next = update(old);

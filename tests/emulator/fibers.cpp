@@ -141,6 +141,8 @@ unsigned block() { return current_block; }
 unsigned block_size() { return threads_in_block; }
 unsigned grid_size() { return blocks_in_grid; }
 
+void yield() { jump(threads[current], scheduler); }
+
 void sync_block(int line) { meet(block_gate, threads_in_block, true, line); }
 void sync_warp(unsigned mask, int line) { meet(warp_gate(mask, line), WARP, true, line); }
 

@@ -1,4 +1,4 @@
-// Runs a 1-D CUDA grid on one OS thread. Each CUDA thread is a fiber, which yields at barriers and warp calls.
+// Runs a 1-D CUDA grid on one OS thread. Each CUDA thread is a fiber, which yields where threads interact.
 #pragma once
 
 namespace fibers {
@@ -15,6 +15,8 @@ unsigned thread();
 unsigned block();
 unsigned block_size();
 unsigned grid_size();
+
+void yield();
 
 // Only these two order memory. Ballots and shuffles do not, here or on a GPU.
 void sync_block(int line);
