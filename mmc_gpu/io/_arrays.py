@@ -30,12 +30,16 @@ def read_ply(path: Path, request: Request) -> Table:
 
     with path.open("rb") as stream:
         loaded = load_ply(stream, fix_texture=False, skip_materials=True)
-    vertex = loaded["metadata"]["_ply_raw"].get("vertex")
+    elements = loaded["metadata"]["_ply_raw"]
+    for name, element in elements.items():
+        held = element["length"] and len(element["data"][next(iter(element["properties"]))])
+        _check_count(element["length"], held, f"{name} rows")
+    vertex = elements.get("vertex")
     if not vertex or not vertex["length"]:
         raise UnusableError("holds no points.")
     scalars = [name for name, kind in vertex["properties"].items() if "," not in kind]
     fields = {name: np.ravel(vertex["data"][name]) for name in scalars}
-    return _from_fields(fields, request, claimed=vertex["length"])
+    return _from_fields(fields, request)
 
 
 def read_pcd(path: Path, request: Request) -> Table:
@@ -43,7 +47,8 @@ def read_pcd(path: Path, request: Request) -> Table:
 
     with warnings.catch_warnings(action="ignore"):  # of missing rows, which are counted below
         cloud = PointCloud.from_path(path)
-    return _from_fields(_fields(np.atleast_1d(cloud.pc_data)), request, claimed=cloud.metadata.points)
+    _check_count(cloud.metadata.points, cloud.pc_data.size, "points")
+    return _from_fields(_fields(cloud.pc_data.ravel()), request)
 
 
 def read_kitti(path: Path, request: Request) -> Table:
@@ -70,16 +75,17 @@ def read_npz(path: Path, request: Request) -> Table:
         return _from_array(archive[names[0]], request)
 
 
+def _check_count(claimed: int, held: int, what: str) -> None:
+    if held < claimed:
+        raise UnusableError(f"truncated: its header claims {claimed:,} {what} and it holds {held:,}.")
+
+
 def _fields(records: np.ndarray) -> dict[str, np.ndarray]:
     return {name: records[name] for name in records.dtype.names or ()}
 
 
-def _from_fields(fields: Mapping[str, np.ndarray], request: Request, claimed: int = 0) -> Table:
+def _from_fields(fields: Mapping[str, np.ndarray], request: Request) -> Table:
     names, values = list(fields), list(fields.values())
-    if len(values[0]) < claimed:
-        raise UnusableError(
-            f"truncated: its header claims {claimed:,} points and it holds {len(values[0]):,}."
-        )
     numeric = [v[:SAMPLE_ROWS] if v.ndim == 1 and v.dtype.kind in "biuf" else np.nan for v in values]
     with np.errstate(invalid="ignore"):  # colours packed into floats can be signalling NaNs
         sample = np.column_stack(np.broadcast_arrays(*numeric)).astype(np.float64)

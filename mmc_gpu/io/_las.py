@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mmc_gpu.io._columns import Request, Table, choose_columns
+from mmc_gpu.io._las_checks import check_counts
 from mmc_gpu.io._safety import UnusableError
 
 if TYPE_CHECKING:
@@ -19,39 +19,20 @@ if TYPE_CHECKING:
 
 LAS_SUFFIXES = (".las", ".laz")
 CHUNK = 1_000_000  # points; twenty LAZ blocks, which decode in parallel
-VLR_COUNT_AT, VLR_BYTES, EVLR_BYTES = 100, 54, 60  # from the LAS specification
 MODEL_TYPE_KEY, GEOGRAPHIC_MODEL = 1024, 2  # from the GeoTIFF specification
 
 
 @contextmanager
 def open_las(path: Path, geometry_only: bool = False) -> Iterator[laspy.LasReader]:
-    """Open a file once its header's counts are known to fit its size: laspy would trust them."""
     import laspy
 
     fields = laspy.DecompressionSelection.all()
     if geometry_only:
         fields = fields.base() | fields.Z | fields.CLASSIFICATION | fields.FLAGS
-    size = path.stat().st_size
     with path.open("rb") as stream:
-        signature, records = struct.unpack(f"<4s{VLR_COUNT_AT - 4}xI", stream.read(VLR_COUNT_AT + 4))
-        if signature != b"LASF" or records * VLR_BYTES > size:
-            raise UnusableError("corrupt, or not a LAS file.")
+        check_counts(stream, path.stat().st_size)
         stream.seek(0)
-        reader = laspy.LasReader(stream, closefd=False, read_evlrs=False, decompression_selection=fields)
-        _check_counts(reader.header, size)
-        reader.header.read_evlrs(stream)
-        yield reader
-
-
-def _check_counts(header: laspy.LasHeader, size: int) -> None:
-    end = header.start_of_first_evlr if header.number_of_evlrs else size
-    if max(header.offset_to_point_data, end + header.number_of_evlrs * EVLR_BYTES) > size:
-        raise UnusableError("truncated: its header points past the end of the file.")
-    room = (end - header.offset_to_point_data) // header.point_format.size
-    if not header.are_points_compressed and room < header.point_count:
-        raise UnusableError(
-            f"truncated: its header claims {header.point_count:,} points and it holds {room:,}."
-        )
+        yield laspy.LasReader(stream, closefd=False, decompression_selection=fields)
 
 
 def read_las(path: Path, request: Request) -> Table:

@@ -32,7 +32,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror or error}.") from error
     except BaseException as error:  # a panic in the LAZ decoder is not an Exception
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        detail = str(error).partition("\n")[0][:120] or type(error).__name__
         raise FileError(f"{path}: truncated, corrupt or not a {path.suffix} file ({detail}).") from error
 
 

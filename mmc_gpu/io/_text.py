@@ -22,6 +22,7 @@ SAMPLE_LINES = 200
 COMMENTS = ("#", "//")
 MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 NUMBER = re.compile(r"\s*[-+]?((\d+([.,]\d+)*\.?|\.\d+)(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE)
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 SWAP_MARKS = str.maketrans(",.", ".,")  # so that a point among decimal commas is an error, not a guess
 COORDINATES_FIRST = (".xyz", ".pts")
 
@@ -63,11 +64,13 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(COMMENTS) and cells[0].lower() not in MISSING
+    return cells[0].startswith(COMMENTS) and not SPREADSHEET_ERROR.fullmatch(cells[0])
 
 
 def _count_numbers(cells: list[str]) -> int:
-    return 0 if _is_comment(cells) else sum(NUMBER.fullmatch(cell) is not None for cell in cells)
+    """A word for a missing number counts as one."""
+    values = [cell for cell in cells if NUMBER.fullmatch(cell) or (cell and cell.lower() in MISSING)]
+    return 0 if _is_comment(cells) else len(values)
 
 
 def _numbers_per_row(lines: list[str], delimiter: str) -> int:
@@ -90,9 +93,9 @@ def _find_layout(lines: list[str]) -> _Layout:
     decimal_comma = "," in numbers and "." not in numbers
     width = len(names) if names else width
     sample = [[_peek(cell) for cell in (cells + [""] * width)[:width]] for _, cells in data]
-    return _Layout(
-        delimiter, decimal_comma, names, header_line + 1 if names else data[0][0], np.array(sample)
-    )
+    # Units, or a count of points, may stand between the header and the data.
+    below = (line for line, cells in rows if line > header_line and len(cells) > 1 and _count_numbers(cells))
+    return _Layout(delimiter, decimal_comma, names, next(below) if names else data[0][0], np.array(sample))
 
 
 def _is_numbered_header(data: list[Row]) -> bool:

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from mmc_gpu import _plot
+from mmc_gpu._colors import label_colors
+
+image = pytest.importorskip("matplotlib.image")
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3, 4, 50])
+def test_the_picture_shows_each_label_despite_gaps_and_a_far_stray(tmp_path, dimensions):
+    labels = np.arange(3000) % 3 - 1
+    X = np.random.default_rng(0).normal(size=(3000, dimensions)) + 8.0 * labels[:, None] + 5e6
+    X[0], X[1] = np.nan, 6e6
+    _plot.plot(X, labels, tmp_path / "out.png")
+    pixels = np.round(image.imread(tmp_path / "out.png")[..., :3] * 255)
+    for color in label_colors(np.array([-1, 0, 1])):
+        assert (pixels == color).all(axis=2).sum() > 200
+
+
+def test_a_large_cloud_is_sampled(tmp_path, monkeypatch):
+    monkeypatch.setattr(_plot, "MOST_POINTS", 100)
+    figure = _plot.plot(np.random.default_rng(0).random((5000, 2)), np.zeros(5000), tmp_path / "out.svg")
+    assert len(figure.axes[0].collections[0].get_offsets()) == 100
+    assert figure.get_suptitle() == "5,000 points in 1 cluster"
+
+
+def test_labels_must_match_the_points():
+    with pytest.raises(ValueError, match=r"\(5, 3\) and \(4,\)"):
+        _plot.plot(np.ones((5, 3)), np.ones(4))
