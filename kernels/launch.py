@@ -175,9 +175,9 @@ def _checked(cupy: Any, declaration: Declaration, parameter: Parameter, value: A
     if value.dtype != scalar_type:
         raise TypeError(f"{where} must be {np.dtype(scalar_type)}, not {value.dtype}")
     if not value.flags.c_contiguous:
-        raise ValueError(f"{where} must be C-contiguous")
+        raise TypeError(f"{where} must be C-contiguous")
     if value.size and value.device.id != cupy.cuda.runtime.getDevice():
-        raise ValueError(f"{where} is on device {value.device.id}, which is not the current one")
+        raise TypeError(f"{where} is on device {value.device.id}, which is not the current one")
     return value
 
 

@@ -28,7 +28,7 @@ def test_warp_per_item(backend):
         ("points", lambda xp: np.ones((4, 2)), TypeError, "'points' must be a CuPy array"),
         ("points", lambda xp: xp.ones((4, 2), np.int64), TypeError, "'points' must be float64"),
         ("points", lambda xp: xp.ones((4, 2), np.float32), TypeError, "'sums' must be float32"),
-        ("points", lambda xp: xp.ones((2, 4)).T, ValueError, "C-contiguous"),
+        ("points", lambda xp: xp.ones((2, 4)).T, TypeError, "C-contiguous"),
         ("factor", lambda xp: xp.ones(4).sum(), TypeError, "number on the host"),
         ("shift", lambda xp: 0.5, TypeError, "integer"),
         ("shift", lambda xp: np.int64(2**31), OverflowError, "int32"),
@@ -48,7 +48,7 @@ def test_an_array_on_another_device_is_refused(emulator):
 
     with cupy.cuda.Device(1):
         rows = cupy.ones((1, 32), np.int32)
-    with pytest.raises(ValueError, match="'rows' is on device 1"):
+    with pytest.raises(TypeError, match="'rows' is on device 1"):
         launch.launch(cupy, probe.warp_totals, 1, rows, cupy.empty(1, np.int32))
 
 
