@@ -35,6 +35,14 @@ def test_without_a_gpu_only_auto_falls_back(emulator):
         chosen("cuda")
 
 
+@pytest.mark.emulated
+def test_without_cublas_only_auto_falls_back(emulator):
+    sys.modules["cupyx.scipy.sparse.linalg"] = None  # the emulator puts the modules back
+    assert chosen("auto") == "cpu"
+    with pytest.raises(RuntimeError, match="lacks a CUDA library"):
+        chosen("cuda")
+
+
 def test_auto_prefers_the_gpu(cupy):
     assert (chosen("auto"), chosen("cpu")) == ("cuda", "cpu")
     assert "sm_" in describe()["gpu"]

@@ -29,7 +29,17 @@ def obstacle() -> str | None:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return f"CuPy finds no NVIDIA GPU with a driver that it can use ({error})"
-    return None if count else "CuPy finds no NVIDIA GPU (check CUDA_VISIBLE_DEVICES)"
+    return _missing_library(cupy) if count else "CuPy finds no NVIDIA GPU (check CUDA_VISIBLE_DEVICES)"
+
+
+def _missing_library(cupy: Any) -> str | None:
+    """CuPy loads NVRTC, cuBLAS and cuSPARSE on first use, which would be in the middle of a job."""
+    try:
+        cupy.cuda.nvrtc.getVersion()
+        importlib.import_module("cupyx.scipy.sparse.linalg")
+    except (ImportError, RuntimeError) as error:
+        return f"CuPy lacks a CUDA library (install CuPy with its 'ctk' extra; {error})"
+    return None
 
 
 def describe_gpus() -> str:
