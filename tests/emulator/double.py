@@ -59,7 +59,7 @@ def _modules():
     add("cupy.cuda", runtime.CUDA, real.cuda)
     add("cupy.cuda.runtime", runtime.RUNTIME, real.cuda.runtime)
     add("cupy.cuda.memory", runtime.MEMORY, real.cuda.memory)
-    add("cupy.cuda.nvrtc", {"getVersion": real.cuda.nvrtc.getVersion}, real.cuda.nvrtc)
+    add("cupy.cuda.nvrtc", {"getVersion": lambda: (13, 0)}, real.cuda.nvrtc)
     add("cupyx")
     add("cupyx.scipy")
     add("cupyx.scipy.sparse", lookup=sparse.double_of)._util = real_sparse._util
