@@ -52,7 +52,8 @@ def cluster_array(
         store = Store.for_job(Path(folder), [list(digests), rows, piece_size, options])
         outputs = [Path(folder).resolve() / f"labels-{chunk}.npy" for chunk in range(len(rows))]
         writers = [partial(_write_labels, chunk, output) for chunk, output in enumerate(outputs)]
-        run(connected, store, Job(blocks, rows, outputs, writers), piece_size, options, verbose)
+        sources: dict[range, Any] = {range(chunk, chunk + 1): [block] for chunk, block in enumerate(blocks)}
+        run(connected, store, Job(sources, rows, outputs, writers), piece_size, options, verbose)
     parts = [
         dask.array.from_delayed(dask.delayed(np.load)(output), (length,), np.int32)
         for output, length in zip(outputs, rows, strict=True)

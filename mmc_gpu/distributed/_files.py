@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -24,8 +24,6 @@ from mmc_gpu.io._write import same_file
 if TYPE_CHECKING:
     import laspy
     from distributed import Client
-
-LAZ_BLOCK = 50_000  # points that are compressed together; chunks of whole blocks decode nothing twice
 
 
 def cluster_files(
@@ -72,8 +70,7 @@ def cluster_files(
         piece_size = piece_size or default_piece_size(connected)
         files = [(source.resolve(), source.name, stamp(source)) for source in sources]
         store = Store.for_job(Path(folder), [files, piece_size, request.classes, color, options])
-        step = min(CHUNK, max(1, piece_size // LAZ_BLOCK) * LAZ_BLOCK)
-        job = _job(sources, counts, outputs, step, request, color)
+        job = _job(sources, counts, outputs, min(CHUNK, piece_size), request, color)
         return run(connected, store, job, piece_size, options, verbose)
 
 
@@ -126,24 +123,33 @@ def _coordinate_system(header: laspy.LasHeader) -> object:
 def _job(
     sources: list[Path], counts: list[int], outputs: list[Path], step: int, request: Request, color: bool
 ) -> Job:
-    from dask import delayed
-
-    readers: list[Any] = []
-    lengths, writers = [], []
+    readers: dict[range, Iterable[np.ndarray]] = {}
+    lengths: list[int] = []
+    writers = []
     for source, count, output in zip(sources, counts, outputs, strict=True):
-        writers.append(partial(_write_file, source, output, len(readers), step, color))
-        for start in range(0, count, step):
-            lengths.append(min(step, count - start))
-            readers.append(delayed(partial(_read_chunk, source, start, lengths[-1], request))())
+        first = len(lengths)
+        lengths += [min(step, count - start) for start in range(0, count, step)]
+        if count:
+            readers[range(first, len(lengths))] = _Chunks(source, step, request)
+        writers.append(partial(_write_file, source, output, first, step, color))
     return Job(readers, lengths, outputs, writers)
 
 
-def _read_chunk(source: Path, start: int, length: int, request: Request) -> np.ndarray:
-    with reading(source), open_las(source, geometry_only=True) as reader:
-        reader.seek(start)
-        table = las_table(reader.read_points(length), request)
-    table.points[~table.wanted] = np.nan
-    return table.points
+class _Chunks:
+    """A file's points from start to end, with NaN for those left out.
+
+    It never seeks: in lazrs 0.8 a seek lands on the wrong point of a COPC file, and hides a damaged block.
+    """
+
+    def __init__(self, source: Path, step: int, request: Request) -> None:
+        self.source, self.step, self.request = source, step, request
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        with reading(self.source), open_las(self.source, geometry_only=True) as reader:
+            for records in reader.chunk_iterator(self.step):
+                table = las_table(records, self.request)
+                table.points[~table.wanted] = np.nan
+                yield table.points
 
 
 def _write_file(source: Path, output: Path, first_chunk: int, step: int, color: bool, store: Store) -> None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._workers import worker_devices
 
 if TYPE_CHECKING:
-    from dask.delayed import Delayed
     from distributed import Client
 
 SMALLEST_PIECE = 5_000  # points; below this a piece is mostly halo
@@ -44,8 +42,8 @@ class Summary:
 class Job:
     """What differs between files and arrays."""
 
-    sources: Sequence[Delayed]  # the points of each chunk
-    lengths: Sequence[int]
+    sources: dict[range, Iterable[Any]]  # chunks that are read together, and their arrays, perhaps delayed
+    lengths: Sequence[int]  # of each chunk
     outputs: Sequence[Path]
     writers: Sequence[Callable[[Store], None]]  # one for each output
 
@@ -76,10 +74,10 @@ def run(
         return Summary(**earlier, timings={})
     _check_shared(client, store)
     device = worker_devices(client, options.get("device", "auto"))
-    stage, chunks = _Stages(client, store, verbose), range(len(job.sources))
+    stage, chunks = _Stages(client, store, verbose), range(len(job.lengths))
 
-    unread = [chunk for chunk in chunks if not _tasks.is_stashed(store, chunk)]
-    stage("read", _tasks.stash, unread, [job.sources[chunk] for chunk in unread], piece_size=piece_size)
+    unread = [group for group in job.sources if not _tasks.is_stashed(store, group[-1])]
+    stage("read", _tasks.stash, unread, [job.sources[group] for group in unread], piece_size=piece_size)
     (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
     runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
     segments = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
@@ -111,10 +109,10 @@ class _Stages:
         from distributed import KilledWorker, as_completed
 
         start = reported = time.perf_counter()
-        call = delayed(partial(task, self.store, **shared), name=f"{name}-{uuid4().hex}")
+        call = delayed(partial(task, self.store, **shared))
         futures = self.client.compute([call(*each) for each in zip(*arguments, strict=True)])
         try:
-            for done, future in enumerate(as_completed(futures), start=1):
+            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
                 if future.status != "finished":
                     future.result()  # raises
                 now = time.perf_counter()

@@ -7,7 +7,7 @@ and is numbered across all pieces by adding its piece's entry in "first-segment"
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,13 @@ def is_stashed(store: Store, chunk: int) -> bool:
     return store.has(f"sample-{chunk}")
 
 
-def stash(store: Store, chunk: int, points: np.ndarray, piece_size: int) -> None:
-    """Keep a decoded chunk, and a sample of it. Rows that are not finite take no part."""
-    if not is_stashed(store, chunk):
-        store.save(f"points-{chunk}", points)
-        sample = _pieces.draw_sample(points, piece_size, seed=chunk)
-        store.save(f"sample-{chunk}", sample[np.isfinite(sample).all(axis=1)])
+def stash(store: Store, chunks: range, blocks: Iterable[np.ndarray], piece_size: int) -> None:
+    """Keep the points of each chunk, and a sample of them. Rows that are not finite take no part."""
+    for chunk, points in zip(chunks, blocks, strict=True):
+        if not is_stashed(store, chunk):
+            store.save(f"points-{chunk}", points)
+            sample = _pieces.draw_sample(points, piece_size, seed=chunk)
+            store.save(f"sample-{chunk}", sample[np.isfinite(sample).all(axis=1)])
 
 
 def plan(store: Store, chunks: int, piece_size: int) -> int:
