@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-WIDTH = 16
+WIDTH = 16  # of 8-byte lanes: two AVX-512 registers, which hide each other's latency
+
+intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument
 
 
 class Lanes(types.Type):

@@ -85,7 +85,7 @@ __device__ inline long long walk(
     }
 }
 
-extern "C" __global__ void __launch_bounds__(128) nearest_in_tree(
+extern "C" __global__ void __launch_bounds__(128, 4) nearest_in_tree(
     long long count, const double* __restrict__ queries, const double* __restrict__ points,
     const int* __restrict__ order, const double* __restrict__ lower, const double* __restrict__ upper,
     const int* __restrict__ links, int leaves, int root, int k, int* __restrict__ ids,

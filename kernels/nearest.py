@@ -14,7 +14,17 @@ from numba import njit, prange
 from mmc_gpu.kernels._lanes import WIDTH, any_less, least, load, maximum, minimum, sort_keys, spread, store
 
 POSITION = 2**32 - 1  # the low half of a key
+NO_KEY = 2**63 - 1
+MOST_CHILDREN = 32  # of a node
 TASKS = 256  # shares of the queries, each with its own scratch: enough for any number of threads
+
+
+@njit(nogil=True)
+def _table(rows: int) -> np.ndarray:
+    """An int64 (rows, WIDTH) table that starts on a cache line, so that no load straddles two."""
+    memory = np.empty(rows * WIDTH + 8, np.int64)
+    skip = (64 - np.int64(memory.ctypes.data) % 64) // 8
+    return memory[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
 @njit(inline="always")
@@ -62,7 +72,25 @@ def _pop(heap: np.ndarray, size: int) -> int:
     return top
 
 
-@njit(nogil=True, _nrt=False)
+@njit(inline="always")
+def _insert(best: np.ndarray, filled: int, offers: np.ndarray, offered: int) -> int:
+    """Sink the offers into the sorted columns, four per pass, and return how many rows are now filled."""
+    for row in range(offered, offered + 3):
+        store(offers, row, spread(NO_KEY))
+    for row in range(0, offered, 4):
+        a, b, c, d = load(offers, row), load(offers, row + 1), load(offers, row + 2), load(offers, row + 3)
+        filled = min(filled + 4, len(best))
+        for rank in range(filled):
+            held = load(best, rank)
+            held, a = minimum(held, a), maximum(held, a)
+            held, b = minimum(held, b), maximum(held, b)
+            held, c = minimum(held, c), maximum(held, c)
+            held, d = minimum(held, d), maximum(held, d)
+            store(best, rank, held)
+    return filled
+
+
+@njit(nogil=True)
 def _search(
     packet: np.ndarray,
     limit: Any,
@@ -71,14 +99,17 @@ def _search(
     upper: np.ndarray,
     links: np.ndarray,
     leaves: int,
+    root: int,
     axes: tuple[int, ...],
     heap: np.ndarray,
     best: np.ndarray,
+    offers: np.ndarray,
 ) -> None:
     """Fill each column of `best` with its query's least keys, all known to be below `limit`."""
-    k = len(best)
+    for rank in range(len(best)):
+        store(best, rank, spread(NO_KEY))
     filled = 0
-    heap[0] = len(links) - 1
+    heap[0] = root
     size = 1
     while size:
         size -= 1
@@ -92,18 +123,13 @@ def _search(
                     _push(heap, size, least(keys) & ~POSITION | child)
                     size += 1
             continue
+        offered = 0
         for position in range(links[node, 0], links[node, 1]):
             keys = sort_keys(_point_distances(packet, points, position, axes), position)
-            if any_less(keys, limit):
-                for rank in range(filled):
-                    held = load(best, rank)
-                    store(best, rank, minimum(held, keys))
-                    keys = maximum(held, keys)
-                if filled < k:
-                    store(best, filled, keys)
-                    filled += 1
-                if filled == k:
-                    limit = minimum(limit, load(best, k - 1))
+            store(offers, offered, keys)
+            offered += any_less(keys, limit)  # kept if any query wants it; a branch would be mispredicted
+        filled = _insert(best, filled, offers, offered)
+        limit = minimum(limit, load(best, len(best) - 1))
 
 
 @njit(nogil=True)
@@ -117,13 +143,14 @@ def _search_range(
     upper: np.ndarray,
     links: np.ndarray,
     leaves: int,
+    root: int,
     axes: tuple[int, ...],
     k: int,
     ids: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    packet = np.empty((len(axes), WIDTH))
-    best = np.empty((k, WIDTH), np.int64)
+    packet = _table(len(axes)).view(np.float64)
+    best, offers = _table(k), _table(MOST_CHILDREN + 3)
     heap = np.empty(len(links), np.int64)
     bits = squared.view(np.int32)
     for first in range(start, stop, WIDTH):
@@ -135,7 +162,7 @@ def _search_range(
         for rank in range(k):
             position = best[rank, WIDTH - 1] & POSITION if first > start else rank
             limit = maximum(limit, sort_keys(_point_distances(packet, points, position, axes), POSITION))
-        _search(packet, limit, points, lower, upper, links, leaves, axes, heap, best)
+        _search(packet, limit, points, lower, upper, links, leaves, root, axes, heap, best, offers)
         for lane in range(min(WIDTH, stop - first)):
             for rank in range(k):
                 ids[first + lane, rank] = order[best[rank, lane] & POSITION]
@@ -166,4 +193,6 @@ def nearest_in_tree(
     share = WIDTH * (count // (WIDTH * TASKS) + 4)
     for task in prange((count + share - 1) // share):
         start, stop = task * share, min((task + 1) * share, count)
-        _search_range(start, stop, queries, points, order, lower, upper, links, leaves, axes, k, ids, squared)
+        _search_range(
+            start, stop, queries, points, order, lower, upper, links, leaves, root, axes, k, ids, squared
+        )

@@ -64,7 +64,7 @@ __device__ inline bool has_straight_path(const Neighborhood& around, int end, do
     }
 }
 
-extern "C" __global__ void __launch_bounds__(128) straight_paths(
+extern "C" __global__ void __launch_bounds__(128, 4) straight_paths(
     long long count, const double* __restrict__ tables, int depth, int width, int is_gram,
     const float* __restrict__ hops, double squared_cosine, bool* pairs) {
     __shared__ double lengths[MAX_WIDTH];

@@ -157,5 +157,5 @@ def test_the_reference_separates_crossing_lines(laplacian):
     steps = np.random.default_rng(0).uniform(-1, 1, 300)
     truth = np.arange(300) % 3 // 2
     X = steps[:, None] * np.array([[1, 0], [0.5, 0.8]])[truth]
-    labels = reference.cluster(X, 2, laplacian=laplacian, k_plus=60, k_minus=40, kappa=15, alpha=5)
+    labels = reference.cluster(X, 2, laplacian=laplacian, eps_plus=0.6, eps_minus=0.4, r=0.12, alpha=5)
     assert (labels == truth).mean() > 0.98

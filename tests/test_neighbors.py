@@ -6,6 +6,8 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._backends.select import select_backend
+from mmc_gpu._stages.exhaustive import ExhaustiveIndex, nominate_by_products
 from mmc_gpu._stages.neighbors import build_index, nearest_others, self_first
 
 UTM = np.array([5e5, 5e6, 100.0])
@@ -96,6 +98,11 @@ def test_no_queries_and_bad_requests(backend, dim):
         build_index(backend, backend.xp.asarray(points), "annoy")
 
 
+def test_scattered_queries_are_answered_in_their_own_order(backend):
+    points, queries = np.random.default_rng(0).random((2, 260, 2))
+    assert_exact(backend, points[:20], queries, 2)
+
+
 def test_a_deep_tree_matches_scipy():
     rng = np.random.default_rng(0)
     points = rng.standard_normal((80_000, 3)) ** 3  # the spacing varies a thousandfold
@@ -110,3 +117,28 @@ def test_search_is_exact_on_quantised_clouds(n, dim, levels, data):
     rng = np.random.default_rng(n)
     points, queries = (rng.integers(levels, size=(count, dim)).astype(float) for count in (n, 70))
     assert_exact(CpuBackend(), points, queries, data.draw(st.integers(1, n)))
+
+
+def test_looking_up_known_points_takes_one_pass():
+    backend, passes = CpuBackend(), []
+    points = np.random.default_rng(0).standard_normal((300, 20), dtype=np.float32)
+
+    def nominate(*arguments):
+        passes.append(arguments)
+        return nominate_by_products(backend, *arguments)
+
+    ids, _ = ExhaustiveIndex(backend, points, nominate, "numpy").query(points, 1)
+    assert (ids.ravel().tolist(), len(passes)) == (list(range(300)), 1)
+
+
+@pytest.mark.gpu
+def test_neighbour_tables_past_two_billion_entries():
+    import cupy
+
+    with select_backend("cuda") as backend:
+        if backend.free_bytes() < 24 * 2**30:
+            pytest.skip("needs 24 GiB of device memory")
+        line = cupy.arange(2**26 + 64.0)[:, None]
+        ids, _ = build_index(backend, line).query(line, 32)
+        for row in (2**26 - 1, 2**26, 2**26 + 40):  # their entries lie on both sides of 2**31
+            assert sorted(backend.to_host(ids[row])) == list(range(row - 16, row + 16))

@@ -50,6 +50,10 @@ def test_a_far_outlier_costs_the_rest_nothing(backend, dim, far):
     )
 
 
+def test_the_whole_range_of_floats(backend):
+    assert rows_of(backend, np.array([[-1.7e308], [1.7e308]])).tolist() == [[0], [1e15]]
+
+
 def test_the_order_stays_local_beside_an_outlier_and_a_dense_spot(backend):
     X = cloud_of(3000, 2)
     X[0], X[1500:] = 1e20, X[1500:] * 1e-12

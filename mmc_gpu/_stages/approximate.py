@@ -8,11 +8,11 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.faiss_search import CpuFaiss
 from mmc_gpu._stages.exhaustive import ExhaustiveIndex, rank
 
-_CELLS_PER_ROOT = 2  # cells per sqrt(n), which balances the search for cells against the search in them
+_CELLS_PER_ROOT = 4  # cells per sqrt(n), which balances the search for cells against the search in them
 _TRAINING_PER_CELL = 40  # FAISS asks for at least 39
 _TARGET_RECALL = 0.95
-_FEWEST_PROBES, _MOST_PROBES = 4, 64  # the cap holds the cost to n ** 1.5 on data with no structure
-_TRIAL_QUERIES, _TRIAL_K = 256, 16  # they measure recall to about 0.01
+_FEWEST_PROBES, _MOST_PROBES = 3, 48  # the cap holds the cost to n ** 1.5 on data with no structure
+_TRIAL_QUERIES, _TRIAL_K = 256, 32  # they measure recall to about 0.01
 
 
 class ApproximateIndex:
@@ -37,7 +37,7 @@ class ApproximateIndex:
             return self._exact.query(queries, k)
         probes = math.ceil(self.probes * math.sqrt(max(1, k / _TRIAL_K)))  # more neighbours span more cells
         found = self._faiss.search(self._file, queries, k, min(probes, self._cells))
-        ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0), k)
+        ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0))
         unfilled = xp.flatnonzero(found[:, -1] < 0)  # the probed cells held fewer than k points
         if len(unfilled):
             ids[unfilled], squared[unfilled] = self._exact.query(queries[unfilled], k)

@@ -11,10 +11,10 @@ _SHARE_OF_FREE_MEMORY = 1 / 256
 _SMALLEST_BUDGET = 2**22  # bytes; a job below this is not worth asking about memory
 
 
-def batches(backend: Backend, count: int, row_bytes: int, at_least: int = 1) -> Iterator[slice]:
+def batches(backend: Backend, count: int, row_bytes: int) -> Iterator[slice]:
     """Consecutive slices over `count` rows, each of which needs `row_bytes` of temporaries."""
     budget = _SMALLEST_BUDGET
     if count * row_bytes > budget:
         budget = max(budget, int(backend.free_bytes() * _SHARE_OF_FREE_MEMORY))
-    step = max(at_least, budget // row_bytes)
+    step = max(1, budget // row_bytes)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))

@@ -87,7 +87,12 @@ def _radii_from_counts(backend: Backend, index: Index, points: Array, rule: Path
 
 
 def _lists(
-    backend: Backend, index: Index, points: Array, width: int, reach: Callable[[Array, Array], Array]
+    backend: Backend,
+    index: Index,
+    points: Array,
+    width: int,
+    reach: Callable[[Array, Array], Array],
+    pending: Array | None = None,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield batches of `(rows, ids, squared)`: every point once, with its sorted neighbours, itself first.
 
@@ -95,18 +100,17 @@ def _lists(
     """
     xp = backend.xp
     widest = min(_WIDEST, len(points))
-
-    def search(pending: Array, width: int) -> Iterator[tuple[Array, Array, Array]]:
-        for batch in batches(backend, len(pending), 32 * width):
-            rows = pending[batch]
-            ids, squared = self_first(backend, rows, *index.query(points.take(rows, axis=0), width))
-            short = squared[:, -1] <= reach(rows, squared)
-            if width < widest and short.any():
-                yield from search(rows[short], min(2 * width, widest))
-                rows, ids, squared = rows[~short], ids[~short], squared[~short]
-            yield rows, ids, squared
-
-    return search(xp.arange(len(points), dtype=xp.int32), min(width, widest))
+    width = min(width, widest)
+    if pending is None:
+        pending = xp.arange(len(points), dtype=xp.int32)
+    for batch in batches(backend, len(pending), 32 * width):
+        rows = pending[batch]
+        ids, squared = self_first(backend, rows, *index.query(points.take(rows, axis=0), width))
+        short = squared[:, -1] <= reach(rows, squared)
+        if width < widest and short.any():
+            yield from _lists(backend, index, points, 2 * width, reach, rows[short])
+            rows, ids, squared = rows[~short], ids[~short], squared[~short]
+        yield rows, ids, squared
 
 
 def _refuse_full_balls(squared: Array, outer: Array) -> None:

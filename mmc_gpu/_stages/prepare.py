@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,8 +52,7 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     X = checked_points(backend, X, metric)
     xp = backend.xp
     if X.shape[1] <= MAX_SPATIAL_DIM:
-        X = _coordinates(backend, X, metric)
-        order, is_new = order_with_duplicates(backend, X)
+        order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
     else:
         order, is_new = _order_by_projection(backend, X, metric)
     inverse = xp.empty(len(X), dtype=xp.int32)
@@ -80,7 +80,8 @@ def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
 def _centre_and_scale(backend: Backend, sample: Array) -> tuple[Array, float]:
     xp = backend.xp
     centre = xp.sort(sample, axis=0)[(len(sample) - 1) // 2].copy()
-    reaches = xp.sort(xp.abs(sample - centre).max(axis=1))
+    with np.errstate(over="ignore"):
+        reaches = xp.sort(xp.minimum(xp.abs(sample - centre).max(axis=1), sys.float_info.max))
     reaches = reaches[reaches > 0]
     return centre, float(reaches[(len(reaches) - 1) // 2]) if len(reaches) else 1.0
 
@@ -94,10 +95,16 @@ def _normalized(
     points = xp.empty((count, dim), dtype=xp.float64 if dim <= MAX_SPATIAL_DIM else xp.float32)
     for batch in batches(backend, count, 64 * dim):
         with np.errstate(over="ignore"):  # clipped below
-            block = _coordinates(backend, X[batch] if rows is None else X[rows[batch]], metric) - centre
+            block = (
+                _coordinates(backend, X[batch] if rows is None else _gather(X, rows[batch]), metric) - centre
+            )
             block /= scale
         points[batch] = xp.clip(block, -_FARTHEST, _FARTHEST, out=block)
     return points
+
+
+def _gather(X: Array, rows: Array) -> Array:
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]  # `take` is faster, but copies a view
 
 
 def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array, Array]:

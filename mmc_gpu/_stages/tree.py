@@ -8,10 +8,13 @@ from mmc_gpu.kernels.nearest import nearest_in_tree
 
 # One node begins in every window of this many children, so a node has fewer than a warp's 32.
 _WINDOW = 16
+# Consecutive queries share their work only if they are close, so scattered ones are ordered first.
+_TRIAL_STEPS = 128
+_SCATTERED = 0.2  # of the trial steps; a random order gives 0.5 and a spatial one almost 0
 
 
 class TreeIndex:
-    """Differences are taken in float64. Queries are fastest when consecutive ones are close."""
+    """Differences are taken in float64."""
 
     library = "mmc_gpu tree"
 
@@ -30,12 +33,33 @@ class TreeIndex:
         if not 1 <= k <= len(self._points):
             raise ValueError(f"Cannot find {k} neighbours among {len(self._points)} points.")
         queries = xp.ascontiguousarray(queries, dtype=xp.float64)
+        if not _is_scattered(self._backend, queries):
+            return self._search(queries, k)
+        order = spatial_order(self._backend, queries)
+        places = xp.empty_like(order)
+        places[order] = xp.arange(len(order), dtype=xp.int32)
+        ids, squared = self._search(queries.take(order, axis=0), k)
+        return ids.take(places, axis=0), squared.take(places, axis=0)
+
+    def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
+        xp = self._backend.xp
         count, axes = len(queries), tuple(range(self._points.shape[1]))
         ids, squared = xp.empty((count, k), dtype=xp.int32), xp.empty((count, k), dtype=xp.float32)
         tree = self._points, self._order, self._lower, self._upper, self._links, self._leaves
         root = len(self._links) - 1
         self._backend.launch(nearest_in_tree, count, queries, *tree, root, axes, int(k), ids, squared)
         return ids, squared
+
+
+def _is_scattered(backend: Backend, queries: Array) -> bool:
+    """Whether the next query is often no closer than one half the list away."""
+    half = len(queries) // 2
+    if half < _TRIAL_STEPS:
+        return False
+    stride = half // _TRIAL_STEPS
+    here = queries[:half:stride]
+    step, leap = (backend.xp.abs(queries[gap : gap + half : stride] - here).sum(axis=1) for gap in (1, half))
+    return float((step > leap).mean()) > _SCATTERED
 
 
 def _levels(backend: Backend, points: Array) -> list[tuple[Array, Array, Array]]:
