@@ -15,6 +15,7 @@ struct Neighborhood {
     __device__ double inner(int a, int b) const {
         if (is_gram) return table[a * width + b];
         double total = 0.0;
+#pragma unroll 1  // the depth is mostly 3, and unrolling costs the registers that occupancy needs
         for (int axis = 0; axis < depth; ++axis) total += table[axis * width + a] * table[axis * width + b];
         return total;
     }
@@ -64,7 +65,7 @@ __device__ inline bool has_straight_path(const Neighborhood& around, int end, do
     }
 }
 
-extern "C" __global__ void __launch_bounds__(128, 4) straight_paths(
+extern "C" __global__ void __launch_bounds__(128, 8) straight_paths(
     long long count, const double* __restrict__ tables, int depth, int width, int is_gram,
     const float* __restrict__ hops, double squared_cosine, bool* pairs) {
     __shared__ double lengths[MAX_WIDTH];
