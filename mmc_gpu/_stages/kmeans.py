@@ -8,7 +8,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.draws import uniform
 
-RESTARTS = 5
+RESTARTS = 8
 SAMPLE_PER_CLUSTER = 500  # restarts compete on a sample, which places centres as well as all rows do
 
 
@@ -24,6 +24,12 @@ def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int =
     ]
     _, labels, centres = min(runs, key=lambda run: run[0])
     return labels if len(sample) == len(rows) else _run(backend, rows, centres)[1]
+
+
+def means(backend: Backend, rows: Array, labels: Array, count: int) -> Array:
+    """The mean row under each label, or zeros where there is none."""
+    sums = weighted.multiply(backend, weighted.membership(backend, labels, count), rows)
+    return sums / backend.xp.maximum(backend.xp.bincount(labels, minlength=count), 1)[:, None]
 
 
 def _spread_centres(backend: Backend, rows: Array, count: int, *seed: int) -> Array:
@@ -49,8 +55,7 @@ def _run(backend: Backend, rows: Array, centres: Array) -> tuple[float, Array, A
     labels = backend.kmeans(rows, centres)
     while True:
         sizes = xp.bincount(labels, minlength=count)
-        sums = weighted.multiply(backend, weighted.membership(backend, labels, count), rows)
-        centres = sums / xp.maximum(sizes, 1)[:, None]
+        centres = means(backend, rows, labels, count)
         errors = ((rows - centres[labels]) ** 2).sum(axis=1)
         if int(sizes.min()) > 0:
             return float(errors.sum()), labels, centres

@@ -1,0 +1,56 @@
+"""Disarm tiny sealed groups, such as near-duplicates. Each would take an eigenvector or a label."""
+
+from __future__ import annotations
+
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._stages import weighted
+from mmc_gpu._stages.components import components
+from mmc_gpu._stages.draws import uniform
+from mmc_gpu._stages.neighbors import build_index
+
+DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
+STEPS = 10  # of a walk; enough to leave any group that is not sealed
+PROBES = 12  # columns of noise, which give a variance to within about 40%
+UNUSUAL = 4.0  # times the median variance; on curves and surfaces every walk stays close to home
+PASSES = 3  # taking out a group can seal its neighbours, and the noise misses a few
+TIE = 2.0**-7  # on the weights' grid, and so light that a large group does not outweigh its host
+
+
+def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str) -> Sparse:
+    """Replace the links of each point in such a group by one to the nearest ordinary point."""
+    xp, n = backend.xp, len(points)
+    heads, tails, weights = weighted.entries(graph)
+    is_free, rest = xp.ones(n, dtype=bool), graph.copy()
+    for seed in range(PASSES):
+        is_trapped = _trapped(backend, rest, DEBRIS * cluster_size, seed)
+        if not bool(is_trapped.any()):
+            break
+        is_free &= ~is_trapped
+        rest.data *= is_free[heads] & is_free[tails]
+    kept = (heads < tails) & (rest.data > 0)
+    _, piece = components(backend, n, heads[kept], tails[kept])
+    sizes = xp.bincount(piece)
+    is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
+    debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
+    if not len(debris):
+        return graph
+    hosts = core[build_index(backend, points[core], method).query(points[debris], 1)[0][:, 0]]
+    kept &= is_core[heads]
+    ties = debris, hosts, xp.full(len(debris), TIE)
+    edges = (xp.concatenate([old[kept], new]) for old, new in zip((heads, tails, weights), ties, strict=True))
+    return weighted.from_edges(backend, n, *edges)
+
+
+def _trapped(backend: Backend, graph: Sparse, smallest: float, seed: int) -> Array:
+    """Mark the nodes from which a random walk stays among fewer than `smallest` nodes, unlike most walks.
+
+    Noise that is averaged along the walk keeps a variance of one over the number of nodes it reaches.
+    """
+    xp, n = backend.xp, graph.shape[0]
+    degree = weighted.degrees(backend, graph)[:, None]
+    inverse = 1 / xp.where(degree > 0, degree, xp.inf)
+    noise = xp.sign(uniform(backend, n * PROBES, seed).reshape(n, PROBES) - 0.5) * xp.sqrt(inverse)
+    for _ in range(STEPS):  # a walk that never paused would swap the values of a pair and not mix them
+        noise = 0.25 * noise + 0.75 * inverse * weighted.multiply(backend, graph, noise)
+    variance = (degree * noise**2).mean(axis=1)
+    return (variance * smallest > 1) & (variance > UNUSUAL * xp.median(variance))
