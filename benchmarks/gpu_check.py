@@ -46,10 +46,10 @@ def _cases(n: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, dict[str, Any]
     yield "the paper's method", *spheres, {"n_clusters": 2, "affinity": "path"}
     yield "noisy planes", *datasets.make("three_planes", n, noise=0.01), {"n_clusters": 3}
     yield "town, no count", *datasets.town(n), {}
-    yield "128-d blobs", *blobs(n // 4), {"n_clusters": 10}
+    yield "128-d blobs", *_blobs(n // 4), {"n_clusters": 10}
 
 
-def blobs(n: int) -> tuple[np.ndarray, np.ndarray]:
+def _blobs(n: int) -> tuple[np.ndarray, np.ndarray]:
     generator = np.random.default_rng(0)
     labels = generator.integers(10, size=n)
     centres = generator.standard_normal((10, 128), np.float32)

@@ -72,7 +72,7 @@ def print_table(rows: Iterable[tuple[object, ...]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dimension", type=int, default=3, help="to compile the kernels for")
-    parser.add_argument("--points", type=int, default=20_000, help="in each counted job")
+    parser.add_argument("--points", type=int, default=5000, help="in each counted job")
     arguments = parser.parse_args()
     print_table(kernel_rows(arguments.dimension))
     print_table(job_rows(arguments.points))

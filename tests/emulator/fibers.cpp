@@ -65,6 +65,16 @@ const unsigned long long* arguments;
     if (!__builtin_setjmp(from.resume_point)) resume(to);
 }
 
+bool can_run(const Fiber& fiber) {
+    return !fiber.done && !(fiber.waits_for && *fiber.waits_for == fiber.waits_in);
+}
+
+// Straight to the warp's next lane where possible, which halves the jumps.
+Fiber& successor() {
+    const unsigned next = current % WARP == WARP - 1 ? current - (WARP - 1) : current + 1;
+    return can_run(threads[next]) ? threads[current = next] : scheduler;
+}
+
 void run_thread() {
     for (;;) {
         TSAN(__tsan_acquire(&block_start));
@@ -82,14 +92,14 @@ void create(Fiber& fiber) {
     TSAN(fiber.sanitizer_state = __tsan_create_fiber(0));
 }
 
-void meet(Gate& gate, unsigned size, bool orders_memory, int line) {
+[[gnu::always_inline]] inline void meet(Gate& gate, unsigned size, bool orders_memory, int line) {
     if (gate.arrived && gate.line != line) fail("divergent barrier or warp call", line);
     Fiber& self = threads[current];
     gate.line = last_line = line;
     self.waits_for = &gate.phase, self.waits_in = gate.phase;
     TSAN(if (orders_memory) __tsan_release(&gate.fence[self.waits_in & 1]));
     if (++gate.arrived == size) gate.arrived = 0, ++gate.phase;
-    jump(self, scheduler);
+    jump(self, successor());
     self.waits_for = nullptr;
     TSAN(if (orders_memory) __tsan_acquire(&gate.fence[self.waits_in & 1]));
 }
@@ -104,10 +114,9 @@ bool run_warp(unsigned first) {
     bool moved = false;
     for (bool moving = true; moving; moved |= moving) {
         moving = false;
-        for (current = first; current < first + WARP; ++current) {
-            Fiber& fiber = threads[current];
-            if (fiber.done || (fiber.waits_for && *fiber.waits_for == fiber.waits_in)) continue;
-            jump(scheduler, fiber);
+        for (unsigned thread = first; thread < first + WARP; ++thread) {
+            if (!can_run(threads[thread])) continue;
+            jump(scheduler, threads[current = thread]);
             moving = true;
         }
     }
