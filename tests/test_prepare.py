@@ -27,7 +27,7 @@ def test_duplicates_merge_and_the_input_can_be_restored(backend, dim):
     assert points.shape == (60, dim)
     assert (points.dtype, inverse.dtype) == (np.float64 if dim <= 16 else np.float32, np.int32)
     np.testing.assert_allclose(points[inverse].astype(float) * cloud.scale + centre, X, rtol=0, atol=1e-7)
-    np.testing.assert_array_equal(backend.to_host(cloud.transform(X)), points[inverse])
+    np.testing.assert_array_equal(backend.to_host(cloud.transform(backend, X)), points[inverse])
 
 
 @pytest.mark.parametrize("dim", [3, 40])

@@ -36,7 +36,8 @@ def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
     if method not in METHODS:
         raise ValueError(f"neighbors must be one of {METHODS}, not {method!r}.")
     index = _choose_index(backend, points, method)
-    backend.libraries["neighbors"] = index.library
+    if not backend.libraries.get("neighbors", "").startswith("faiss"):  # later, minor searches don't hide it
+        backend.libraries["neighbors"] = index.library
     return index
 
 

@@ -32,17 +32,16 @@ class Cloud:
     centre: Array  # (d,) float64
     scale: float
     metric: str
-    backend: Backend
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, backend: Backend, X: Any) -> Array:
         """Validate new points and put them in the coordinates of `points`."""
-        X = checked_points(self.backend, X, self.metric)
+        X = checked_points(backend, X, self.metric)
         if X.shape[1] != len(self.centre):
             raise ValueError(
                 f"X has {X.shape[1]} features, but MultiManifoldClustering is expecting "
                 f"{len(self.centre)} features as input."
             )
-        return _normalized(self.backend, X, self.metric, self.centre, self.scale)
+        return _normalized(backend, X, self.metric, self.centre, self.scale)
 
 
 def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
@@ -60,7 +59,7 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     distinct = order[is_new]
     centre, scale = _centre_and_scale(backend, _coordinates(backend, X[_sample(distinct)], metric))
     points = _normalized(backend, X, metric, centre, scale, distinct)
-    return Cloud(points, inverse, centre, scale, metric, backend)
+    return Cloud(points, inverse, centre, scale, metric)
 
 
 def _sample(rows: Array) -> Array:

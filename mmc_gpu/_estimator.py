@@ -1,0 +1,210 @@
+"""The scikit-learn estimator, and the one-call form of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends.select import select_backend
+from mmc_gpu._options import COUNTS, RADII, Options
+from mmc_gpu._pipeline import Job, Result
+from mmc_gpu._stages import segments
+from mmc_gpu._stages.atlas import STRAY
+from mmc_gpu._stages.neighbors import build_index
+from mmc_gpu._stages.patches import assign
+from mmc_gpu._stages.prepare import Cloud, prepare
+from mmc_gpu._stages.projection import project
+from mmc_gpu._stages.spectral import spectrum
+
+PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
+MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance
+
+
+class MultiManifoldClustering(ClusterMixin, BaseEstimator):
+    """Cluster points into the curves and surfaces they lie on, even where those cross.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        With an integer, every point gets a label in `0..n_clusters-1`. With None the count is found,
+        and clutter gets -1.
+    min_cluster_size : int or None
+        With `n_clusters=None`, clusters of fewer points become clutter. By default 15 for curves and
+        surfaces, and 1 otherwise.
+    affinity : {"tangent", "path"}
+        "tangent" builds the paper's graph on small patches and weighs it by the agreement of their
+        tangents. "path" is the method of García Trillos, He and Li as published.
+    k_plus, k_minus, kappa, alpha, eps_plus, eps_minus, r : number or None
+        The paper's parameters, as in `annular_graph`. Counts and `alpha` are chosen unless given; the radii
+        come as a set of three. Under "tangent" they apply to the centres of the patches.
+    laplacian : {"normalized", "unnormalized"}
+    neighbors : {"auto", "exact", "faiss"}
+    metric : {"euclidean", "cosine"}
+    device : {"auto", "cpu", "cuda"}
+        Only "auto" falls back to the CPU.
+    random_state : int, RandomState or None
+    verbose : bool
+        Print each stage to standard error as it begins.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (n,)
+        Numbered by falling cluster size. NumPy for host input, CuPy for device input.
+    n_clusters_ : int
+    segments_ : structured NumPy array of shape (n_clusters_,)
+        Fields `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual`, the root mean
+        square distance from the cluster's best flat, in the coordinates of X. NaN where one has no meaning.
+    affinity_matrix_ : CSR matrix of shape (g, g)
+        The graph, whose nodes are patches or distinct points.
+    nodes_ : array of shape (n,)
+        Each point's node in that graph.
+    settings_ : dict
+        What was chosen from the data. The paper's parameters are also attributes, such as `k_plus_`.
+    device_ : str
+    libraries_, timings_ : dict
+        The library that ran each stage, and the seconds that each took.
+
+    Examples
+    --------
+    >>> from mmc_gpu import MultiManifoldClustering, datasets
+    >>> X, truth = datasets.make("sphere_line", 5000)
+    >>> MultiManifoldClustering().fit(X).segments_["dimension"].tolist()
+    [2, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        min_cluster_size: int | None = None,
+        affinity: str = "tangent",
+        k_plus: int | None = None,
+        k_minus: int | None = None,
+        kappa: int | None = None,
+        alpha: float | None = None,
+        eps_plus: float | None = None,
+        eps_minus: float | None = None,
+        r: float | None = None,
+        laplacian: str = "normalized",
+        neighbors: str = "auto",
+        metric: str = "euclidean",
+        device: str = "auto",
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.affinity = affinity
+        self.k_plus = k_plus
+        self.k_minus = k_minus
+        self.kappa = kappa
+        self.alpha = alpha
+        self.eps_plus = eps_plus
+        self.eps_minus = eps_minus
+        self.r = r
+        self.laplacian = laplacian
+        self.neighbors = neighbors
+        self.metric = metric
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster X, of shape (n, d), on the host or on a GPU. `y` is ignored."""
+        options = self._checked_options()
+        with select_backend(self.device, X) as backend:
+            job = Job(backend, options, self.verbose)
+            with job.stage("prepare"):
+                cloud = prepare(backend, X, self.metric)
+            result = job.run(cloud)
+            with job.stage("segments"):
+                result = self._numbered(backend, cloud, result)
+                self.segments_ = _segments(backend, cloud, result)
+            self.labels_ = backend.deliver(result.labels[cloud.inverse], like=X)
+            self.nodes_ = backend.deliver(result.nodes[cloud.inverse], like=X)
+            self.affinity_matrix_ = backend.deliver(result.graph, like=X)
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_, self.n_clusters_ = len(cloud.centre), len(self.segments_)
+        self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
+        self.settings_ = result.settings
+        for name in PAPER_PARAMETERS:
+            setattr(self, f"{name}_", result.settings.get(name))
+        self._options, self._cloud, self._result = options, cloud, result
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Label new points, of shape (q, d), by the chart they lie on, or else by the nearest fitted point."""
+        check_is_fitted(self)
+        cloud, result = self._cloud, self._result
+        with select_backend(self.device_, cloud.points) as backend:
+            xp, points = backend.xp, cloud.transform(backend, X)
+            if hasattr(self, "feature_names_in_"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            nearest, squared = build_index(backend, cloud.points, self._options.neighbors).query(points, 1)
+            labels = result.labels[nearest[:, 0]]
+            if result.patches is not None and result.patch_labels is not None:
+                homes = result.nodes[nearest[:, 0]]
+                found = assign(backend, project(backend, points, result.basis), homes, result.patches)
+                otherwise = -1 if self._options.n_clusters is None else labels
+                charted = xp.where(found.within(result.patches, STRAY, STRAY), result.patch_labels[found.homes], otherwise)
+                labels = xp.where(squared[:, 0] == 0, labels, charted)
+            return backend.deliver(labels.astype(xp.int32), like=X)
+
+    def spectrum(self, count: int) -> tuple[Array, Array]:
+        """The graph Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""
+        check_is_fitted(self)
+        options, graph = self._options, self._result.graph
+        if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
+            raise ValueError(f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}.")
+        with select_backend(self.device_, self._cloud.points) as backend:
+            values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
+            embedding = vectors[self._result.nodes[self._cloud.inverse]]
+            return backend.deliver(values, like=self.labels_), backend.deliver(embedding, like=self.labels_)
+
+    def _checked_options(self) -> Options:
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        given = {name: getattr(self, name) for name in PAPER_PARAMETERS if getattr(self, name) is not None}
+        return Options(self.n_clusters, self.min_cluster_size, self.affinity, self.laplacian, self.neighbors, seed, given)
+
+    def _numbered(self, backend: Backend, cloud: Cloud, result: Result) -> Result:
+        xp = backend.xp
+        smallest = self.min_cluster_size or (MIN_PIECE if self.n_clusters is None and result.patches else 1)
+        numbers = segments.rank_by_size(backend, result.labels[cloud.inverse], smallest)[0]
+        if result.patch_labels is not None:
+            result = replace(result, patch_labels=numbers[xp.minimum(result.patch_labels, len(numbers) - 1)])
+        return replace(result, labels=numbers[result.labels])
+
+
+def _segments(backend: Backend, cloud: Cloud, result: Result) -> np.ndarray:
+    xp, count = backend.xp, int(result.labels.max()) + 1
+    dimensions = xp.zeros(count, xp.int32)
+    if result.patches is not None and result.patch_labels is not None:
+        kinds = xp.bincount((result.patch_labels + 1) * 4 + result.patches.dimensions, minlength=4 * (count + 1))
+        dimensions = kinds.reshape(-1, 4)[1:].argmax(axis=1)
+    table = segments.describe(backend, cloud.points, result.labels, xp.bincount(cloud.inverse), dimensions)
+    table["centroid"] = table["centroid"] * cloud.scale + backend.to_host(cloud.centre)
+    table["residual"] *= cloud.scale
+    return table
+
+
+def cluster(X: Any, n_clusters: int | None = None, *, device: str = "auto", random_state: Any = 0, **options: Any) -> Array:
+    """Label each row of X, of shape (n, d), with the curve or surface it lies on.
+
+    Returns int32 labels of shape (n,), numbered by falling cluster size: NumPy for host input and CuPy for
+    device input. Without `n_clusters` the count is found and clutter gets -1. The options are those of
+    `MultiManifoldClustering`.
+
+    Examples
+    --------
+    >>> import mmc_gpu
+    >>> X, truth = mmc_gpu.datasets.make("two_spheres", 16_000)
+    >>> mmc_gpu.datasets.accuracy(truth, mmc_gpu.cluster(X, 2)) > 0.99
+    True
+    """
+    return MultiManifoldClustering(n_clusters, device=device, random_state=random_state, **options).fit_predict(X)

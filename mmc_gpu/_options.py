@@ -1,0 +1,51 @@
+"""The options of one job, checked, and the paper's parameters filled in around those given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from mmc_gpu._stages.neighbors import METHODS
+from mmc_gpu._stages.path_rule import MAX_NEIGHBORS, PathRule
+
+CHOICES = {"affinity": ("tangent", "path"), "laplacian": ("normalized", "unnormalized"), "neighbors": METHODS}
+COUNTS, RADII = ("k_plus", "k_minus", "kappa"), ("eps_plus", "eps_minus", "r")
+
+
+@dataclass(frozen=True)
+class Options:
+    n_clusters: int | None
+    min_cluster_size: int | None
+    affinity: str
+    laplacian: str
+    neighbors: str
+    seed: int
+    given: dict[str, Any]  # those of the paper's parameters that the user set
+
+    def __post_init__(self) -> None:
+        for name in ("n_clusters", "min_cluster_size"):
+            value = getattr(self, name)
+            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
+                raise ValueError(f"{name} must be a positive integer or None, not {value!r}.")
+        if self.n_clusters is not None and self.min_cluster_size is not None:
+            raise ValueError("min_cluster_size needs n_clusters=None: a given count labels every point.")
+        for name, allowed in CHOICES.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        for name, value in self.given.items():
+            if not isinstance(value, Real):
+                raise ValueError(f"{name} must be a number or None, not {value!r}.")
+        self.rule(PathRule(10.0, 6, 4, 1))
+
+    def rule(self, default: PathRule) -> PathRule:
+        """The given parameters, with the missing ones in the proportions of `default`."""
+        given = {"alpha": default.alpha} | self.given
+        if given.keys() & set(RADII):
+            return PathRule(**given)
+        counts = {name: getattr(default, name) for name in COUNTS}
+        anchor = next((name for name in COUNTS if given.get(name) and counts[name]), None)
+        factor = given[anchor] / counts[anchor] if anchor else 1
+        k_plus, k_minus, kappa = (min(int(count * factor), MAX_NEIGHBORS) for count in counts.values())
+        k_plus = max(k_plus, given.get("k_minus", 0) + 1)
+        return PathRule(**{"k_plus": k_plus, "k_minus": min(k_minus, k_plus - 1), "kappa": max(kappa, 1)} | given)

@@ -1,0 +1,100 @@
+"""Local models of a manifold: flats, and charts that add a quadratic bend to them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu.kernels import charts, flats
+from mmc_gpu.kernels.charts import MAX_DIMENSION
+
+
+@dataclass
+class Table:
+    """Arrays that share their first axis."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def concatenate(cls, backend: Backend, parts: list[Self]) -> Self:
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*map(backend.xp.concatenate, columns))
+
+
+@dataclass
+class Flats(Table):
+    centres: Array  # (g, d)
+    covariances: Array  # (g, d, d)
+    variances: Array  # (g, d), falling
+    frames: Array  # (g, d, d), one principal axis per row
+
+
+@dataclass
+class Charts(Table):
+    origins: Array  # (g, d)
+    frames: Array  # (g, d, d)
+    bends: Array  # (g, d, terms)
+    flat_noises: Array  # (g,) unbiased variance per normal axis about the flat
+    noises: Array  # (g,) the same about the quadratic
+
+
+def axes_of(points: Array) -> tuple[int, ...]:
+    return tuple(range(points.shape[1]))
+
+
+def fit_flats(backend: Backend, points: Array, members: Array) -> Flats:
+    """Principal components of each row of `members`, a table of point ids padded with -1."""
+    xp, (count, width), d = backend.xp, members.shape, points.shape[1]
+    fit = Flats(*(xp.empty((count, *shape)) for shape in ((d,), (d, d), (d,), (d, d))))
+    backend.launch(flats.sample_moments, count, axes_of(points), points, members, width, fit.centres, fit.covariances)
+    backend.launch(flats.principal_axes, count, axes_of(points), fit.covariances, fit.variances, fit.frames)
+    return fit
+
+
+def fit_charts(backend: Backend, points: Array, members: Array, dimensions: Array, fit: Flats | None = None) -> Charts:
+    """A chart of the given dimension for each row of `members`. `fit` saves refitting their flats."""
+    xp, (count, width), d = backend.xp, members.shape, points.shape[1]
+    if fit is None:
+        fit = fit_flats(backend, points, members)
+    bends, residuals = xp.zeros((count, d, term_count(min(d - 1, MAX_DIMENSION)))), xp.empty(count)
+    backend.launch(
+        charts.fit_bends, count, axes_of(points), points, members, width, dimensions, fit.centres, fit.frames, bends, residuals
+    )
+    used, normals = (members >= 0).sum(axis=1), d - dimensions
+    off_flat = used * (fit.variances * (xp.arange(d) >= dimensions[:, None])).sum(axis=1)
+    flat_noises = off_flat / (normals * xp.maximum(used - dimensions - 1, 1))
+    noises = residuals / (normals * xp.maximum(used - term_count(dimensions), 1))
+    return Charts(fit.centres, fit.frames, bends, flat_noises, xp.minimum(noises, flat_noises))
+
+
+def term_count(dimensions: Array) -> Array:
+    return (dimensions + 1) * (dimensions + 2) // 2
+
+
+def evaluate(backend: Backend, shapes: Charts, dimensions: Array, queries: Array) -> tuple[Array, Array]:
+    """The point of each chart above its query, and the (g, d, d) projector onto the tangent space there."""
+    xp, (count, d) = backend.xp, queries.shape
+    most = min(d - 1, MAX_DIMENSION)
+    along = xp.arange(d) < dimensions[:, None]
+    local = ((queries - shapes.origins)[:, None, :] * shapes.frames).sum(axis=2) * along
+    heights, slopes = shapes.bends[:, :, 0].copy(), xp.zeros((count, most, d))
+    for a in range(most):
+        heights += shapes.bends[:, :, 1 + a] * local[:, a, None]
+        slopes[:, a] += shapes.bends[:, :, 1 + a]
+        for b in range(a + 1):
+            bend = shapes.bends[:, :, 1 + most + a * (a + 1) // 2 + b]
+            heights += bend * (local[:, a] * local[:, b])[:, None]
+            slopes[:, a] += bend * local[:, b, None]
+            slopes[:, b] += bend * local[:, a, None]
+    feet = shapes.origins + ((local + heights)[:, :, None] * shapes.frames).sum(axis=1)
+    tangents = (shapes.frames[:, :most] + slopes @ shapes.frames) * along[:, :most, None]
+    for a in range(most):  # Gram-Schmidt
+        for b in range(a):
+            tangents[:, a] -= (tangents[:, a] * tangents[:, b]).sum(axis=1, keepdims=True) * tangents[:, b]
+        tangents[:, a] /= xp.sqrt((tangents[:, a] ** 2).sum(axis=1, keepdims=True)) + 1e-300
+    return feet, tangents.transpose(0, 2, 1) @ tangents

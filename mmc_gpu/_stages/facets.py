@@ -1,0 +1,67 @@
+"""Merge neighbouring patches for as long as one flat explains them all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._stages.charts import Table, axes_of
+from mmc_gpu._stages.groups import Groups, contract, distinct_pairs
+from mmc_gpu._stages.patches import Patches
+from mmc_gpu.kernels import flats
+
+ROUGHNESS = 2.0  # variance about a shared flat that is allowed, over the variance within patches
+LUCK = 20.0  # ... and this over the number of points, since a few points fit their own flat too well
+
+
+@dataclass
+class Facets(Table):
+    dimensions: Array
+    sizes: Array
+    centres: Array
+    covariances: Array
+    noises: Array
+
+
+def facets_of(patches: Patches) -> Facets:
+    extents, noises = patches.extents, patches.charts.flat_noises + patches.floors()
+    return Facets(patches.dimensions, patches.sizes.astype(float), extents.centres, extents.covariances, noises)
+
+
+def pool(backend: Backend, parts: Facets, labels: Array, count: int) -> Facets:
+    """The moments of the union of the parts with each label."""
+    xp, groups = backend.xp, Groups(backend, labels, count)
+    sizes = groups.sum(parts.sizes)
+    shares = parts.sizes / sizes[labels]
+    centres = groups.sum(shares[:, None] * parts.centres)
+    shifts = parts.centres - centres[labels]
+    covariances = groups.sum(shares[:, None, None] * (parts.covariances + shifts[:, :, None] * shifts[:, None, :]))
+    dimensions = xp.zeros(count, xp.int32)
+    xp.maximum.at(dimensions, labels, parts.dimensions)
+    return Facets(dimensions, sizes, centres, covariances, groups.sum(shares * parts.noises))
+
+
+def flat_misfits(backend: Backend, facets: Facets, pairs: Array) -> Array:
+    """How badly one flat explains each pair: up to 1 is within the noise."""
+    xp = backend.xp
+    misfits = xp.empty((len(pairs), 2))
+    backend.launch(
+        flats.joint_misfits, len(pairs), axes_of(facets.centres), pairs,
+        facets.dimensions, facets.sizes, facets.centres, facets.covariances, misfits,
+    )
+    misfits /= ((ROUGHNESS + LUCK / facets.sizes) * facets.noises)[pairs]
+    return xp.maximum(misfits[:, 0], misfits[:, 1])
+
+
+def merge_flat(backend: Backend, patches: Patches, pairs: Array) -> tuple[Facets, Array]:
+    """Returns the facets, and the facet of each patch."""
+    xp = backend.xp
+    facets, labels = facets_of(patches), xp.arange(len(patches), dtype=xp.int32)
+    while True:
+        misfits = flat_misfits(backend, facets, pairs)
+        fitting = misfits <= 1
+        if not bool(fitting.any()):
+            return facets, labels
+        count, numbers = contract(backend, pairs[fitting], misfits[fitting], facets.sizes)
+        facets, labels = pool(backend, facets, numbers, count), numbers[labels]
+        pairs = distinct_pairs(backend, *numbers[pairs].T)
