@@ -1,0 +1,60 @@
+"""From `cluster` to the labels on the CUDA back end."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+
+import mmc_gpu
+from benchmarks import gpu_check
+from mmc_gpu import datasets
+
+JOBS = {
+    "default": (datasets.make("two_spheres", 1500)[0], {"n_clusters": 2}),
+    "path": (datasets.make("three_lines", 600)[0], {"n_clusters": 3, "affinity": "path"}),
+    "no count": (datasets.town(1500)[0], {}),
+    "embedding": (make_blobs(600, 20, random_state=0)[0], {"n_clusters": 3}),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_labels_repeat_and_agree_with_the_cpu(cupy, job):
+    X, options = JOBS[job]
+    from_device = mmc_gpu.cluster(cupy.asarray(X), device="cuda", **options)
+    from_host = mmc_gpu.cluster(X, device="cuda", **options)
+    assert (type(from_device), type(from_host), from_host.dtype) == (cupy.ndarray, np.ndarray, np.int32)
+    np.testing.assert_array_equal(from_device.get(), from_host)
+    on_cpu = mmc_gpu.cluster(X, device="cpu", **options)
+    assert on_cpu.max() > 0
+    assert datasets.accuracy(on_cpu + 1, from_host + 1) >= gpu_check.AGREEMENT
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("job", JOBS)
+def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, job):
+    import cupy
+
+    X, options = JOBS[job]
+    emulator.sanitized_launches = 0  # the test above has seen the same launches
+    with cupy.cuda.Device(1), cupy.cuda.Stream(non_blocking=True) as stream:
+        points = cupy.asarray(X)
+        with cupy.cuda.Device(0):
+            labels = mmc_gpu.cluster(points, **options)
+    assert (labels.device.id, emulator.places) == (1, {(1, stream.ptr)})
+    assert emulator.launches
+    assert max(emulator.downloads) < len(X), "as much as a byte per point went to the host"
+
+
+@pytest.mark.emulated
+def test_the_gpu_check_times_the_stages(emulator, capsys):
+    emulator.sanitized_launches = 0
+    assert gpu_check.time_stages([200])
+    assert capsys.readouterr().out.count("    prepare ") == 2
+
+
+@pytest.mark.parametrize(("cpu_count", "passes"), [(3, True), (2, False)])
+def test_the_gpu_check_fails_when_labels_differ(monkeypatch, cpu_count, passes):
+    def cluster(X, device, **_):
+        return np.arange(len(X)) % (cpu_count if device == "cpu" else 3)
+
+    monkeypatch.setattr(mmc_gpu, "cluster", cluster)
+    assert gpu_check.compare_labels(400) == passes
