@@ -109,7 +109,7 @@ def test_bad_input_is_named(backend, X, metric, message):
 
 def test_new_points_need_the_same_columns(backend):
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3 features"):
-        prepare(backend, cloud_of(5, 3)).transform(cloud_of(5, 2))
+        prepare(backend, cloud_of(5, 3)).transform(backend, cloud_of(5, 2))
 
 
 def test_more_rows_than_ids_are_refused():
