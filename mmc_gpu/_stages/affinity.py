@@ -28,7 +28,8 @@ def symmetric_graph(backend: Backend, n: int, heads: Array, tails: Array, weight
     if len(kept):
         grid = 2.0 ** (math.frexp(float(weights.max()))[1] - WEIGHT_BITS)
         weights = xp.ceil(weights / grid) * grid
-    return weighted.from_edges(backend, n, heads, tails, weights)
+    rows, columns = xp.concatenate([heads, tails]), xp.concatenate([tails, heads])
+    return weighted.from_entries(backend, rows, columns, xp.concatenate([weights, weights]), (n, n))
 
 
 def neighbor_graph(
@@ -44,7 +45,8 @@ def neighbor_graph(
     ids, squared = nearest_others(backend, points, k, method)
     heads, weights = xp.repeat(xp.arange(n, dtype=xp.int32), k), _agreement(backend, ids, squared, reach)
     graph = symmetric_graph(backend, n, heads, ids.ravel(), weights.ravel())
-    return tie_debris(backend, graph, points, cluster_size, method), {"n_neighbors": k}
+    edges = tie_debris(backend, graph, points, cluster_size, method)
+    return symmetric_graph(backend, n, *edges), {"n_neighbors": k}
 
 
 def _agreement(backend: Backend, ids: Array, squared: Array, reach: float) -> Array:

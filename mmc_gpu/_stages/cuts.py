@@ -1,4 +1,4 @@
-"""Our own labelling of a graph: propose a few partitions from its eigenvectors, and judge them by their cuts."""
+"""Our own labelling of a graph: propose partitions from its eigenvectors, and judge them by their cuts."""
 
 from __future__ import annotations
 

@@ -12,12 +12,14 @@ DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a 
 STEPS = 10  # of a walk; enough to leave any group that is not sealed
 PROBES = 12  # columns of noise, which give a variance to within about 40%
 UNUSUAL = 4.0  # times the median variance; on curves and surfaces every walk stays close to home
+STRANDED = 0.25  # a node left with this share of its links belonged with the group
 PASSES = 3  # taking out a group can seal its neighbours, and the noise misses a few
-TIE = 2.0**-7  # on the weights' grid, and so light that a large group does not outweigh its host
 
 
-def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str) -> Sparse:
-    """Replace the links of each point in such a group by one to the nearest ordinary point."""
+def tie_debris(
+    backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str
+) -> list[Array]:
+    """Heads, tails and weights in which each point of such a group hangs on the nearest ordinary point."""
     xp, n = backend.xp, len(points)
     heads, tails, weights = weighted.entries(graph)
     is_free, rest = xp.ones(n, dtype=bool), graph.copy()
@@ -27,18 +29,21 @@ def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: flo
             break
         is_free &= ~is_trapped
         rest.data *= is_free[heads] & is_free[tails]
-    kept = (heads < tails) & (rest.data > 0)
+    degree = weighted.degrees(backend, rest)
+    is_free &= degree > STRANDED * weighted.degrees(backend, graph)
+    kept = (heads < tails) & is_free[heads] & is_free[tails]
     _, piece = components(backend, n, heads[kept], tails[kept])
     sizes = xp.bincount(piece)
     is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
     debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
-    if not len(debris):
-        return graph
-    hosts = core[build_index(backend, points[core], method).query(points[debris], 1)[0][:, 0]]
     kept &= is_core[heads]
-    ties = debris, hosts, xp.full(len(debris), TIE)
-    edges = (xp.concatenate([old[kept], new]) for old, new in zip((heads, tails, weights), ties, strict=True))
-    return weighted.from_edges(backend, n, *edges)
+    edges = [heads[kept], tails[kept], weights[kept]]
+    if not len(debris):
+        return edges
+    hosts = core[build_index(backend, points[core], method).query(points[debris], 1)[0][:, 0]]
+    # Ties that outweighed their host's other links would make a new sealed group.
+    ties = debris, hosts, degree[hosts] / xp.bincount(hosts)[hosts]
+    return [xp.concatenate(pair) for pair in zip(edges, ties, strict=True)]
 
 
 def _trapped(backend: Backend, graph: Sparse, smallest: float, seed: int) -> Array:

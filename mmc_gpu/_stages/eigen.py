@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -15,8 +13,9 @@ SPARE = 2  # extra columns keep the block from ending inside a group of equal ei
 NODES_PER_COLUMN = 8  # with fewer, LOBPCG's search space of three blocks runs out of directions
 TOLERANCE = 0.05  # residual over the block's top eigenvalue; eigenvalues err by about its square
 FLOOR = 1e-10  # a residual this small is accepted even when every eigenvalue is smaller
-ITERATIONS = 8  # per round; between rounds we check the wanted columns and mend the block
-ROUNDS = 60
+# Iterations per round. Between rounds we check the wanted columns. Rounds grow because SciPy returns the
+# iterate of least residual, which is the start itself while a mode that it lacked is still coming in.
+ROUNDS = (10, 10, 20, 40, 80, 160, 320)
 JITTER = 1e-3  # noise in a start block gives it full rank, and a part of any mode that it lacks
 
 
@@ -45,25 +44,26 @@ def lowest_modes(
     block = problem.noise(width, seed)
     rough = level.modes(first, width)
     block[:, : rough.shape[1]] += problem.root * rough
-    for attempt in range(ROUNDS):
+    values, block, _ = problem.ritz(block)
+    for attempt, iterations in enumerate(ROUNDS, 1):
+        aim = _tolerance(values) / 4  # the top eigenvalue, and the tolerance with it, has yet to fall
+        try:
+            _, block = backend.lobpcg(problem.apply, block, problem.precondition, aim, iterations)
+        except (np.linalg.LinAlgError, ValueError):  # its directions became dependent, so shake them
+            block = block + problem.noise(width, seed + attempt)
         values, block, residuals = problem.ritz(block)
-        tolerance = max(TOLERANCE * float(values[-1]), FLOOR)
         worst = float(residuals[:count].max())
-        if attempt and worst <= tolerance:  # a start block's own eigenvalues are too high to judge it by
+        if worst <= _tolerance(values):
             return values[:count] * problem.unit, block[:, :count] / problem.root
-        # LOBPCG breaks down when its directions become dependent; go on from a shaken block.
-        improved = None
-        with contextlib.suppress(np.linalg.LinAlgError, ValueError):
-            _, improved = backend.lobpcg(
-                problem.apply, block, problem.precondition, tolerance / 4, ITERATIONS
-            )
-        sound = improved is not None and bool(backend.xp.isfinite(improved).all())
-        block = improved if sound else block + problem.noise(width, seed + attempt + 1)
     raise ConvergenceError(
-        f"The eigensolver did not converge in {ROUNDS * ITERATIONS} iterations on a graph of {len(mass):,} "
-        f"nodes (residual {worst:.1e}, needed {tolerance:.1e}). Try fewer clusters, another random_state, "
-        "or laplacian='normalized'."
+        f"The eigensolver did not converge in {sum(ROUNDS)} iterations on a graph of {len(mass):,} nodes "
+        f"(residual {worst:.1e}, needed {_tolerance(values):.1e}). Try fewer clusters, another "
+        "random_state, or laplacian='normalized'."
     )
+
+
+def _tolerance(values: Array) -> float:
+    return max(TOLERANCE * float(values[-1]), FLOOR)
 
 
 class _Deflated:

@@ -8,7 +8,8 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.draws import uniform
 
-RESTARTS = 8
+RESTARTS = 24  # on embeddings about one start in eight finds the best optimum
+MOST_WORK = 10**9  # multiplications in one iteration of all restarts together; large jobs restart less
 SAMPLE_PER_CLUSTER = 500  # restarts compete on a sample, which places centres as well as all rows do
 
 
@@ -19,6 +20,7 @@ def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int =
         return xp.zeros(len(rows), dtype=xp.int32)
     rows = xp.ascontiguousarray(rows / xp.abs(rows).max())
     sample = rows[uniform(backend, len(rows), seed) * len(rows) < SAMPLE_PER_CLUSTER * count]
+    restarts = max(1, min(restarts, 2 * count, MOST_WORK // (sample.size * count)))
     runs = [
         _run(backend, sample, _spread_centres(backend, sample, count, seed, run)) for run in range(restarts)
     ]

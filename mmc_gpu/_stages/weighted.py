@@ -18,12 +18,6 @@ def from_entries(
     return backend.sparse.coo_matrix((weights, (rows, columns)), shape=shape).tocsr()
 
 
-def from_edges(backend: Backend, n: int, heads: Array, tails: Array, weights: Array) -> Sparse:
-    """The graph of undirected edges whose weights already lie on the grid."""
-    join = backend.xp.concatenate
-    return from_entries(backend, join([heads, tails]), join([tails, heads]), join([weights, weights]), (n, n))
-
-
 def entries(graph: Sparse) -> tuple[Array, Array, Array]:
     """Rows, columns and weights, in the order of `graph.data`."""
     return graph.tocoo(copy=False).row, graph.indices, graph.data
