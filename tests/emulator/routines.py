@@ -180,6 +180,12 @@ def _bincount(x, weights=None, minlength=None):
     return np.bincount(x[order], None if weights is None else weights[order], int(minlength or 0))
 
 
+def _median(a, axis=None, **keywords):
+    if not (a.size if axis is None else a.shape[axis]):
+        raise ValueError("kth(=-1) out of bounds 0")  # NumPy gives NaN
+    return np.median(a, axis, **keywords)
+
+
 def _repeat(a, repeats, axis=None):
     current.gpu.synchronisations += isinstance(repeats, np.ndarray)
     return np.repeat(a, repeats, axis)
@@ -220,6 +226,7 @@ BEHAVIOURS = {
     "empty": _garbage(np.empty),
     "empty_like": _garbage(np.empty_like),
     "inv": _silent(np.linalg.inv),
+    "median": _median,
     "repeat": _repeat,
     "solve": _silent(np.linalg.solve, like=1),
     "sort": _stable(np.sort),
