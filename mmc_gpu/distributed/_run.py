@@ -80,8 +80,8 @@ def run(
     stage("read", _tasks.stash, unread, [job.sources[group] for group in unread], piece_size=piece_size)
     (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
     runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
-    segments = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
-    store.save("first-segment", np.cumsum([0, *segments]))
+    dimensions = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
+    store.save("first-segment", np.cumsum([0, *_segment_counts(dimensions)]))
     used = sum(stage("compare", _tasks.vote, chunks, job.lengths))
     smallest = options.get("min_cluster_size") or _joining.FEWEST_SHARED
     ((clusters, clustered),) = stage("join", _tasks.join, [len(chunks)], smallest=smallest)
@@ -142,6 +142,12 @@ def _by_piece(routes: list[np.ndarray], pieces: int) -> list[np.ndarray]:
     return np.split(
         runs[np.argsort(piece, kind="stable")], np.bincount(piece, minlength=pieces).cumsum()[:-1]
     )
+
+
+def _segment_counts(dimensions: list[np.ndarray]) -> list[int]:
+    """A piece of pure canopy is cut into blobs. In a survey with curves or surfaces, those are clutter."""
+    has_thin = any(piece.any() for piece in dimensions)
+    return [len(piece) if piece.any() or not has_thin else 0 for piece in dimensions]
 
 
 def _check_shared(client: Client, store: Store) -> None:

@@ -61,17 +61,20 @@ def route(store: Store, chunk: int) -> np.ndarray:
     return store.load(f"runs-{chunk}")
 
 
-def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any]) -> int:
-    """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns its number of segments."""
-    if not store.has(f"labels-{piece}"):
-        with _ONE_FIT_AT_A_TIME:
-            labels = np.empty(0, np.int32)
-            if (runs[:, 2] > runs[:, 1]).any():
+def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+    """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns its segments' dimensions."""
+    if not store.has(f"dimensions-{piece}"):
+        lengths = runs[:, 2] - runs[:, 1]
+        labels = dimensions = np.empty(0, np.int32)
+        if lengths.any():
+            with _ONE_FIT_AT_A_TIME:
                 points = np.concatenate([store.load(f"routed-{chunk}", slice(*run)) for chunk, *run in runs])
-                labels = mmc_gpu.cluster(points, **options)
-        store.save(f"ends-{piece}", np.column_stack([runs[:, 0], np.cumsum(runs[:, 2] - runs[:, 1])]))
+                model = mmc_gpu.MultiManifoldClustering(**options).fit(points)
+                labels, dimensions = model.labels_, model.segments_["dimension"]
         store.save(f"labels-{piece}", labels)
-    return int(store.load(f"labels-{piece}").max(initial=-1)) + 1
+        store.save(f"ends-{piece}", np.column_stack([runs[:, 0], lengths.cumsum()]))
+        store.save(f"dimensions-{piece}", dimensions)
+    return store.load(f"dimensions-{piece}")
 
 
 def vote(store: Store, chunk: int, length: int) -> int:
@@ -96,7 +99,8 @@ def _segments_of_runs(store: Store, chunk: int) -> Iterator[np.ndarray]:
         chunks, ends = store.load(f"ends-{piece}").T
         end = ends[np.searchsorted(chunks, chunk)]
         labels = store.load(f"labels-{piece}", slice(end - (stop - start), end))
-        yield np.where(labels < 0, -1, labels + first_segment[piece])
+        segments = labels + first_segment[piece]
+        yield np.where((labels >= 0) & (segments < first_segment[piece + 1]), segments, -1)
 
 
 def join(store: Store, chunks: int, smallest: int) -> tuple[int, int]:

@@ -1,0 +1,222 @@
+"""Tiled runs on a real local cluster of two worker processes."""
+
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+import mmc_gpu
+from mmc_gpu import datasets
+from mmc_gpu.cli import main
+from mmc_gpu.io import FileError, read_points, write_labels
+
+tiled = pytest.importorskip("mmc_gpu.distributed", exc_type=ImportError)
+dask_array, distributed, laspy, pyproj = map(
+    pytest.importorskip, ["dask.array", "distributed", "laspy", "pyproj"]
+)
+
+PIECE = 20_000
+POINTS, TRUTH = datasets.town(125_000)
+QUARTER = (POINTS[:, :2] > np.median(POINTS[:, :2], axis=0)) @ [1, 2]  # the cuts cross at the middle house
+ORDER = np.argsort(QUARTER, kind="stable")
+POINTS, TRUTH, QUARTER = POINTS[ORDER], TRUTH[ORDER], QUARTER[ORDER]
+
+
+@pytest.fixture(scope="module")
+def client():
+    workers = tiled.LocalWorkers(2, "3GiB")
+    with workers.start("cpu") as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    paths = [tmp_path_factory.mktemp("survey") / name for name in ("a.laz", "b.laz", "c.las", "d.laz")]
+    for quarter, path in enumerate(paths):
+        write_labels(path, POINTS[quarter == QUARTER], TRUTH[quarter == QUARTER] * 0)
+    return paths
+
+
+@pytest.fixture(scope="module")
+def finished(client, survey, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    return folder, run(client, survey, folder)
+
+
+@pytest.fixture
+def small(tmp_path):
+    """Two files, for tests that change their input."""
+    points = datasets.town(6000)[0]
+    for name, half in zip(("a.laz", "b.laz"), np.split(points, 2), strict=True):
+        write_labels(tmp_path / name, half, np.zeros(len(half)))
+    return [tmp_path / "a.laz", tmp_path / "b.laz"]
+
+
+def run(client, inputs, folder, **options):
+    return tiled.cluster_files(inputs, folder, client=client, device="cpu", **{"piece_size": PIECE} | options)
+
+
+def labels_in(folder):
+    return np.concatenate([laspy.read(path).ClusterID for path in sorted(folder.glob("*.la?"))])
+
+
+def stamps(paths):
+    return {path.name: path.stat().st_mtime_ns for path in paths}
+
+
+def test_ids_are_global_and_as_good_as_in_one_piece(survey, finished):
+    folder, summary = finished
+    labels, whole = labels_in(folder), mmc_gpu.cluster(POINTS, device="cpu")
+    faces = np.where(TRUTH > 0, TRUTH, -1)
+    assert summary.pieces >= 6
+    assert datasets.accuracy(faces, labels) > max(0.85, datasets.accuracy(faces, whole) - 0.01)
+    assert np.mean(labels[TRUTH == 0] == 0) > 0.95
+    straddling = [face for face in np.unique(faces)[1:] if len(set(QUARTER[faces == face])) > 2]
+    assert straddling and datasets.accuracy(np.where(np.isin(faces, straddling), faces, -1), labels) > 0.85
+
+    sizes = np.bincount(labels[labels >= 0])
+    assert (np.diff(sizes) <= 0).all() and sizes[-1] > 0
+    assert (summary.points, summary.clusters, summary.clutter) == (
+        len(labels),
+        len(sizes),
+        np.sum(labels < 0),
+    )
+    for path in survey:
+        assert np.array_equal(read_points(folder / path.name), read_points(path))
+    assert [path.name for path in (folder / ".mmc-gpu").glob("*/*")] == ["finished.json"]
+
+
+def test_a_worker_killed_in_mid_run_loses_nothing(client, survey, finished, tmp_path):
+    class KillOneWorker(distributed.WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and str(key).startswith("cluster") and any(tmp_path.rglob("labels-*")):
+                try:
+                    (tmp_path / "killed").touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    before = set(client.run(os.getpid).values())
+    client.register_plugin(KillOneWorker(), name="killer")
+    summary = run(client, survey, tmp_path / "out")
+    client.wait_for_workers(2, timeout=60)
+    client.unregister_worker_plugin("killer")
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert summary == finished[1] and np.array_equal(labels_in(tmp_path / "out"), labels_in(finished[0]))
+
+
+def test_an_interrupted_run_resumes_without_repeating_work(client, survey, finished, tmp_path, monkeypatch):
+    def interrupt_at(target):
+        def interrupt(*arguments):
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(target, interrupt)
+            run(client, survey, tmp_path)
+        return stamps(path for path in tmp_path.rglob("*.*") if path.is_file())
+
+    routed = interrupt_at("mmc_gpu.distributed._run._by_piece")
+    assert "routed-0.npy" in routed and not list(tmp_path.glob("*.la?"))
+    written = interrupt_at("mmc_gpu.distributed._store.Store.finish")
+    assert routed.items() <= written.items()
+    (tmp_path / "b.laz").unlink()
+    again = interrupt_at("mmc_gpu.distributed._store.Store.finish")
+    redone = {name for name in written if again[name] != written[name]}
+    assert redone == {"b.laz", "wrote-b.laz.npy", "first-segment.npy", "ids.npy"}
+    assert run(client, survey, tmp_path) == finished[1]
+    assert np.array_equal(labels_in(tmp_path), labels_in(finished[0]))
+
+
+def test_a_finished_run_is_repeated_only_if_something_changed(client, small, tmp_path):
+    out = tmp_path / "out"
+    assert run(client, small, out).timings
+    assert not run(client, small[::-1], out).timings
+    (out / "a.laz").unlink()
+    assert run(client, small, out).timings and (out / "a.laz").exists()
+    write_labels(small[1], read_points(small[1])[:2000], np.zeros(2000))
+    assert run(client, small, out).points == len(labels_in(out)) == 5000
+    assert run(client, small, out, classes=[6]).left_out == 5000 and (labels_in(out) == -1).all()
+    assert len(list((out / ".mmc-gpu").iterdir())) == 1
+
+
+def test_a_corrupt_file_is_named_and_nothing_is_written(client, small, tmp_path):
+    content = small[1].read_bytes()
+    small[1].write_bytes(content[:247] + (9000).to_bytes(8, "little") + content[255:])  # the count of points
+    with pytest.raises(FileError, match=r"b\.laz: truncated"):
+        run(client, small, tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [".mmc-gpu"]
+
+
+def test_one_coordinate_system_may_be_spelled_two_ways_but_two_are_refused(client, small, tmp_path):
+    def state(path, epsg, point_format):
+        cloud = laspy.convert(laspy.read(path), point_format_id=point_format)
+        cloud.header.add_crs(pyproj.CRS(epsg))
+        cloud.write(path)
+
+    state(small[0], 32632, point_format=6)  # as WKT
+    state(small[1], 32632, point_format=1)  # as GeoTIFF keys
+    assert run(client, small, tmp_path / "same").points == 6000
+    state(small[1], 32633, point_format=1)
+    with pytest.raises(FileError, match=r"a\.laz and .*b\.laz have different coordinate systems"):
+        run(client, small, tmp_path / "different")
+    assert not (tmp_path / "different").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("a.laz b.laz -o out -k 5", "Leave out -k"),
+        ("a.laz -o out --metric cosine", "Tiling is for 2-D or 3-D spatial data"),
+        ("vectors.npy -o out", "Tiling is for 2-D or 3-D spatial data"),
+        ("a.laz other/A.las -o out", "same base name"),
+        ("a.laz absent.laz -o out", "absent.laz: cannot be read"),
+        ("a.laz b.laz -o .", "would be overwritten"),
+        ("a.laz -o out.laz", "is a folder, not a file"),
+        ("a.laz -o out --piece-size 10", "too small"),
+    ],
+)
+def test_mistakes_are_refused_before_a_cluster_starts(small, tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tiled.LocalWorkers, "start", lambda *_: pytest.fail("started a cluster"))
+    assert main(["cluster", "--tiled", *arguments.split()]) == 1
+    assert cause in capsys.readouterr().err
+    assert sorted(tmp_path.iterdir()) == small
+
+
+def test_the_command_starts_a_cluster_or_uses_one(client, small, tmp_path, capsys):
+    command = ["cluster", *map(str, small), "--device", "cpu", "--color", "-o"]
+    assert main([*command, str(tmp_path / "remote"), "--scheduler", client.scheduler.address]) == 0
+    assert "6,000" in capsys.readouterr().out
+    assert main([*command, str(tmp_path / "local"), "--tiled", "--workers", "1"]) == 0
+    assert np.array_equal(labels_in(tmp_path / "local"), labels_in(tmp_path / "remote"))
+    assert laspy.read(tmp_path / "local" / "a.laz").red.any()
+
+
+def test_the_local_cluster_listens_on_loopback_only(client):
+    processes = map(psutil.Process, [os.getpid(), *client.run(os.getpid).values()])
+    listening = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    assert len(listening) >= 3 and set(listening) == {"127.0.0.1"}
+
+
+def test_a_piece_of_pure_canopy_is_clutter(client, tmp_path):
+    points = np.random.default_rng(0).random((16_000, 3))
+    points[:4000] = points[:4000] * [1, 1, 0] + [1.5, 0, 0]
+    X = dask_array.from_array(points)
+    labels = tiled.cluster_array(X, tmp_path, client=client, piece_size=5000, device="cpu").compute(
+        scheduler="sync"
+    )
+    assert np.mean(labels[:4000] == 0) > 0.99 and np.mean(labels[4000:] < 0) > 0.9
+
+
+def test_a_dask_array(client, tmp_path):
+    points, truth = datasets.make("three_lines", 30_000)
+    points[:3] = np.nan
+    X = dask_array.from_array(points, chunks=((12_000, 0, 18_000), 1))
+    labels = tiled.cluster_array(X, tmp_path, client=client, piece_size=8000, device="cpu")
+    assert labels.chunks == X.chunks[:1] and labels.dtype == np.int32
+    labels = labels.compute(scheduler="sync")
+    assert (labels[:3] == -1).all() and datasets.accuracy(truth, labels) > 0.97
+    with pytest.raises(ValueError, match="Tiling is for 2-D or 3-D spatial data"):
+        tiled.cluster_array(dask_array.ones((100, 64)), tmp_path, client=client)
