@@ -50,6 +50,7 @@ C_TYPES: dict[str, type] = {
     "double": np.float64,
 }
 
+_HOST_NUMBERS: tuple[type, ...] = (int, float, np.number, np.bool_)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r'#include "([\w.]+)"')
 _DECLARATION = re.compile(
@@ -166,7 +167,7 @@ def _checked(cupy: Any, declaration: Declaration, parameter: Parameter, value: A
     scalar_type = C_TYPES[real if parameter.c_type == "real" else parameter.c_type]
     where = f"{declaration.name}: '{parameter.name}'"
     if not parameter.is_array:
-        if not isinstance(value, int | float | np.number | np.bool_):
+        if not isinstance(value, _HOST_NUMBERS):
             raise TypeError(f"{where} must be a number on the host, not {type(value).__name__}")
         # Through a Python int, so that a fraction or an overflow raises instead of wrapping.
         return scalar_type(operator.index(value) if issubclass(scalar_type, np.integer) else value)
