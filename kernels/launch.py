@@ -50,7 +50,7 @@ C_TYPES: dict[str, type] = {
     "double": np.float64,
 }
 
-_HOST_NUMBERS: tuple[type, ...] = (int, float, np.number, np.bool_)
+_HOST_NUMBERS: Any = (int, float, np.number, np.bool_)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r'#include "([\w.]+)"')
 _DECLARATION = re.compile(
