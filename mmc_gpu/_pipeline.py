@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -18,6 +18,8 @@ from mmc_gpu._stages.charts import MAX_DIMENSION
 from mmc_gpu._stages.count import Clusters, exact_clusters, natural_clusters, patch_graph
 from mmc_gpu._stages.cuts import cut_labels
 from mmc_gpu._stages.graph import PathRule, annular_edges
+from mmc_gpu._stages.components import components
+from mmc_gpu._stages.neighbors import nearest_others
 from mmc_gpu._stages.ordering import spatial_order
 from mmc_gpu._stages.patches import RIVALS, Patches
 from mmc_gpu._stages.prepare import Cloud
@@ -33,12 +35,14 @@ class Reading(NamedTuple):
     seed_size: int
     max_dimension: int
     thickness: float
+    share: float  # of the points that its patches must explain
 
 
-# Three wires side by side are also a ribbon. When a given count does not fit the first reading, try curves.
-READINGS = [Reading(16, MAX_DIMENSION, THIN), Reading(6, 1, 0.1)]
-MIN_THIN_SHARE = 0.5  # of the points that patches must explain for a reading to count
+USUAL = Reading(16, MAX_DIMENSION, THIN, 0.5)
+FINE_CURVES = Reading(8, 1, 0.15, 0.9)  # wires so close that the usual seeds take them for a ribbon
+THICK_CURVES = Reading(64, 1, 0.45, 0.95)  # curves that cross again before they have become thin
 MIN_SEEDED_SHARE = 0.1
+MOSTLY_CURVES = 0.3
 MAX_STRAIN = 0.05  # share of points forced into a cluster, beyond which another reading is tried
 PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 CLEAN_CUT = 0.005  # share of a cluster's edge weight that may leave it, for it to be clearly apart
@@ -53,6 +57,7 @@ class Result:
     patches: Patches | None = None
     patch_labels: Array | None = None
     basis: Array | None = None  # of the coordinates that the patches live in
+    strain: float = 0.0
 
 
 @dataclass
@@ -81,40 +86,52 @@ class Job:
         basis = leading_axes(self.backend, points)
         if self.options.affinity == "path":
             return self._by_paths(cloud, basis)
-        result, strain = self._by_patches(cloud, basis)
-        if result is None or (strain > MAX_STRAIN and self._falls_apart(points)):
+        result = self._by_patches(cloud, basis)
+        if result is None or (result.strain > MAX_STRAIN and self._falls_apart(points)):
             return self._by_paths(cloud, basis) if self.options.given else self._by_neighbors(points)
         return result
 
-    def _by_patches(self, cloud: Cloud, basis: Array | None) -> tuple[Result | None, float]:
-        """The reading that fits the count with the least strain, and that strain."""
-        backend, best, least = self.backend, None, math.inf
+    def _by_patches(self, cloud: Cloud, basis: Array | None) -> Result | None:
+        """The first reading that fits the count without strain, or else the usual one."""
         if cloud.points.shape[1] > 3 and not len(self._probe(cloud, basis)):
-            return best, least
-        points, order = self._in_space(cloud.points, basis)
-        for reading in READINGS:
-            with self.stage("seeds"):
-                seeds = self._seeds(points, reading, cloud)
-            if not len(seeds):
-                continue
-            rule = self.options.rule(_patch_rule(seeds))
-            with self.stage("patches"):
-                atlas = build_atlas(backend, points, seeds, rule.in_units_of(cloud.scale))
-            with self.stage("clusters"):
-                clusters = atlas and self._clusters(points, atlas)
-            if atlas and clusters and clusters.strain < least - MAX_STRAIN:
-                settings = _patch_settings(backend, atlas, cloud.scale) | _given(rule)
-                graph, least = patch_graph(backend, atlas), clusters.strain
-                labels, nodes = (clusters.labels, atlas.homes) if order is None else (clusters.labels[order], atlas.homes[order])
-                best = Result(labels, graph, nodes, settings, atlas.patches, clusters.patch_labels, basis)
-            if least <= MAX_STRAIN:
+            return None
+        points, rows = self._in_space(cloud.points, basis)
+        usual = self._seeds(points, USUAL, cloud)
+        curved = int(usual.sizes[usual.dimensions == 1].sum()) / max(int(usual.sizes.sum()), 1)
+        readings = [FINE_CURVES, USUAL] if MOSTLY_CURVES < curved < 1 else [USUAL, FINE_CURVES]
+        best = None
+        for reading in [*readings, THICK_CURVES] if self.options.n_clusters else readings[: readings.index(USUAL) + 1]:
+            seeds = usual if reading is USUAL else self._seeds(points, reading, cloud)
+            result = self._read(points, seeds, reading, cloud.scale)
+            if result and (result.strain < min(best.strain if best else 1, 0.25) or (not best and reading is not THICK_CURVES)):
+                best = result
+            if best and best.strain <= MAX_STRAIN:
                 break
-        return best, least
+        return best and replace(best, labels=best.labels[rows], nodes=best.nodes[rows], basis=basis)
+
+    def _read(self, points: Array, seeds: Seeds, reading: Reading, scale: float) -> Result | None:
+        backend, options = self.backend, self.options
+        share = reading.share if options.n_clusters or not len(seeds) or _dimension(seeds) == 1 else MIN_SEEDED_SHARE
+        if int(seeds.sizes.sum()) <= share / 2 * len(points):
+            return None
+        rule = options.rule(_patch_rule(seeds))
+        with self.stage("patches"):
+            atlas = build_atlas(backend, points, seeds, rule.in_units_of(scale))
+        if atlas is None or len(atlas.patches) <= (options.n_clusters or 0) or float(atlas.explained.mean()) < share:
+            return None
+        with self.stage("clusters"):
+            if options.n_clusters is None:
+                clusters = natural_clusters(backend, atlas)
+            else:
+                clusters = exact_clusters(backend, points, atlas, options.n_clusters, options.laplacian, options.seed)
+            graph = patch_graph(backend, atlas)
+        settings = _patch_settings(backend, atlas, scale) | _given(rule) | {"seed_size": reading.seed_size}
+        return clusters and Result(clusters.labels, graph, atlas.homes, settings, atlas.patches, clusters.patch_labels, strain=clusters.strain)
 
     def _in_space(self, points: Array, basis: Array | None) -> tuple[Array, Array | None]:
         """Projected points in space-filling order, and the row that each original point moved to."""
         if basis is None:
-            return points, None
+            return points, slice(None)
         points = project(self.backend, points, basis)
         order = spatial_order(self.backend, points)
         return points[order], self.backend.xp.argsort(order)
@@ -122,7 +139,7 @@ class Job:
     def _probe(self, cloud: Cloud, basis: Array | None) -> Seeds:
         """Seeds of a sample, which tell cheaply whether there is thin structure and of what dimension."""
         sample = self.backend.xp.ascontiguousarray(cloud.points[:: -(-len(cloud.points) // PROBE)])
-        return self._seeds(self._in_space(sample, basis)[0], READINGS[0], cloud)
+        return self._seeds(self._in_space(sample, basis)[0], USUAL, cloud)
 
     def _seeds(self, points: Array, reading: Reading, cloud: Cloud) -> Seeds:
         d = points.shape[1]
@@ -133,24 +150,14 @@ class Job:
             return seeds[:0]
         return weave(self.backend, points, seeds) if most > 1 else seeds
 
-    def _clusters(self, points: Array, atlas: Atlas) -> Clusters | None:
-        options = self.options
-        if options.n_clusters is None:
-            return natural_clusters(self.backend, atlas)
-        if float(atlas.explained.mean()) < MIN_THIN_SHARE:
-            return None
-        return exact_clusters(self.backend, points, atlas, options.n_clusters, options.laplacian, options.seed)
-
     def _falls_apart(self, points: Array) -> bool:
-        """Whether plain neighbours give the count with next to no cut, so that gaps say more than creases."""
-        xp, count = self.backend.xp, self.options.n_clusters
-        sample = xp.ascontiguousarray(points[:: -(-len(points) // PROBE)])
-        if count is None or count > 50:
-            return False
-        result = self._by_neighbors(sample)
-        within = result.labels[:, None] == xp.arange(count)
-        weights = within.T.astype(float) @ (result.graph @ within.astype(float))
-        return bool((xp.diag(weights) >= (1 - CLEAN_CUT) * weights.sum(axis=1)).all())
+        """Whether empty space alone parts the cloud into the count."""
+        backend, count = self.backend, self.options.n_clusters
+        sample = backend.xp.ascontiguousarray(points[:: -(-len(points) // PROBE)])
+        near = nearest_others(backend, sample, 6, self.options.neighbors)[0]
+        heads = backend.xp.repeat(backend.xp.arange(len(sample), dtype=near.dtype), 6)
+        sizes = backend.xp.bincount(components(backend, len(sample), heads, near.ravel())[1])
+        return count is not None and int((sizes > 0.05 * len(sample) / count).sum()) == count
 
     def _by_neighbors(self, points: Array) -> Result:
         backend, options = self.backend, self.options

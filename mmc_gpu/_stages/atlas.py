@@ -11,10 +11,11 @@ from mmc_gpu._stages.graph import PathRule
 from mmc_gpu._stages.groups import Groups, renumber
 from mmc_gpu._stages.patches import INLIER, Assignment, Patches, assign, choose, fit_patches, refit, rival_pairs, widen
 from mmc_gpu._stages.seeds import Seeds
+from mmc_gpu._stages.splices import splice
 
 WARM_UP = 2  # rounds of assigning and refitting before the first join
 ROUNDS = 3  # of joining; each drops false pieces, so that true ones meet in the next
-REDUNDANT = 0.7  # a piece is dropped when larger ones explain this share of its points
+REDUNDANT = 0.8  # a piece is dropped when larger ones explain this share of its points
 STRAY = 6.0  # standard deviations from its chart, or from its patch, beyond which a point is clutter
 
 
@@ -35,13 +36,13 @@ def build_atlas(backend: Backend, points: Array, seeds: Seeds, rule: PathRule) -
     homes = xp.full(len(points), -1, xp.int32)
     for turn in range(WARM_UP + ROUNDS):
         assignment = assign(backend, points, homes, patches)
-        patches, members, kept = refit(backend, points, assignment, patches)
-        homes = renumber(backend, kept)[assignment.homes]
+        patches, members, homes = refit(backend, points, assignment, patches)
         if not len(patches):
             return None
         if turn < WARM_UP:
             continue
         links, count, pieces = _group(backend, points, patches, members, rule)
+        count, pieces = splice(backend, points, patches, members, count, pieces)
         patches = widen(backend, points, patches, members, pieces)
         assignment = assign(backend, points, homes, patches)
         needed = _needed(backend, points, assignment, patches, pieces, count)
@@ -64,10 +65,10 @@ def _group(
 ) -> tuple[seams.Links, int, Array]:
     """Flat facets come first: charts fitted within one do not round off a shallow crease beside it."""
     links = seams.link(backend, patches, rule)
-    facets, facet_of = merge_flat(backend, patches, links.pairs)
+    facets, facet_of = merge_flat(backend, patches, links.pairs[patches.dimensions[links.pairs[:, 0]] > 1])
     across = backend.xp.flatnonzero(facet_of[links.pairs[:, 0]] != facet_of[links.pairs[:, 1]])
     wide = widen(backend, points, patches, members, facet_of)
-    links.agreement[across] = seams.agreement(backend, patches, wide, links.pairs[across])
+    links.misfits[across] = seams.seam_misfits(backend, patches, wide, links.pairs[across])
     return links, *seams.join(backend, links[across], facet_of, facets.sizes)
 
 

@@ -11,16 +11,19 @@ from mmc_gpu._stages.charts import fit_flats
 from mmc_gpu._stages.components import components
 from mmc_gpu._stages.cuts import cut_labels
 from mmc_gpu._stages.facets import Facets, facets_of, flat_misfits, pool
-from mmc_gpu._stages.groups import Groups, cheapest, contract, distinct_pairs, renumber
+from mmc_gpu._stages.groups import Groups, cheapest, contract, pair_sums, renumber
 from mmc_gpu._stages.neighbors import build_index, nearest_others
 from mmc_gpu._stages.patches import SAMPLE
-from mmc_gpu._stages.seams import MIN_AGREEMENT, mean_agreement, seam_sums
 
 FOLIAGE_NOISE = 4.0  # times the cloud's usual noise, and
 FOLIAGE_THICKNESS = 0.07  # this thick for its whole width: a hedge or a crown, not a face
 CLUMP_NEIGHBORS = 6
 CLUMP_SPACING = 2.0  # times the cloud's usual spacing; stray returns are sparser than that
 MIN_CLUMP = 10
+SCRAP_POINTS, SCRAP_SHARE = 50, 0.02
+CP=1
+MP=4
+CM=0.5
 CONTACTS = 12  # nearest pieces that a piece may merge with, beside those it touches
 CONTINUING = 0.1  # the cost of merging pieces that continue each other, over that of others
 
@@ -46,14 +49,16 @@ def natural_clusters(backend: Backend, atlas: Atlas) -> Clusters:
 def patch_graph(backend: Backend, atlas: Atlas) -> Sparse:
     """The links within pieces, so that its components are the pieces."""
     links = atlas.links[atlas.pieces[atlas.links.pairs[:, 0]] == atlas.pieces[atlas.links.pairs[:, 1]]]
-    return symmetric_graph(backend, len(atlas.patches), *links.pairs.T, links.closeness**0.5 * links.agreement)
+    return symmetric_graph(backend, len(atlas.patches), *links.pairs.T, links.closeness**CP / (1 + MP * links.misfits[:, 0])**2)
 
 
 def exact_clusters(backend: Backend, points: Array, atlas: Atlas, count: int, laplacian: str, seed: int) -> Clusters | None:
     """`count` clusters that hold every point, or None if there are too few patches to make them from."""
     xp = backend.xp
     clump_count, clumps = _clumps(backend, points, atlas)
-    if atlas.count + clump_count >= count:
+    sizes = Groups(backend, atlas.pieces, atlas.count).sum(atlas.patches.sizes)
+    scraps = int((sizes < min(SCRAP_POINTS, SCRAP_SHARE * len(points) / count)).sum())
+    if atlas.count - scraps + clump_count >= count:
         merged, strain = _merge(backend, points, atlas, clumps, clump_count, count)
         patch_labels, clump_labels = merged[atlas.pieces], merged[atlas.count + clumps]
     elif count - clump_count <= len(atlas.patches):
@@ -95,27 +100,32 @@ def _merge(backend: Backend, points: Array, atlas: Atlas, clumps: Array, clump_c
     parts = Facets.concatenate(backend, [pool(backend, facets_of(atlas.patches), atlas.pieces, atlas.count), blobs])
     marks = xp.concatenate([atlas.patches.extents.centres, points[clumps >= 0]])
     touching, distances = _contacts(backend, marks, xp.concatenate([atlas.pieces, atlas.count + clumps[clumps >= 0]]))
-    seams, sums = seam_sums(backend, atlas.links, atlas.pieces)
+    links = atlas.links
+    seams, sums = pair_sums(backend, atlas.pieces[links.pairs], xp.stack([links.closeness**0.25, links.closeness**0.25 / (1 + links.misfits[:, 0])], axis=1))
+    merits = parts.sizes * xp.where(xp.arange(len(parts)) < atlas.count, 1, CM)
     radius = 2 * xp.sqrt(xp.median(atlas.patches.extents.variances[:, 0]))
     labels, strain = xp.arange(len(parts), dtype=xp.int32), 0.0
     while len(parts) > count:
         around, spans = _contacts(backend, parts.centres, xp.arange(len(parts), dtype=xp.int32))
         pairs = xp.sort(xp.concatenate([labels[seams], labels[touching], around]), axis=1)
         apart = xp.concatenate([xp.zeros(len(seams)), distances, spans]) / radius
-        smooth = xp.concatenate([mean_agreement(sums) / MIN_AGREEMENT, xp.zeros(len(pairs) - len(seams))])
+        smooth = xp.concatenate([2 * sums[:, 1] / sums[:, 0], xp.zeros(len(pairs) - len(seams))])
         open_pairs = pairs[:, 0] != pairs[:, 1]
         pairs, apart, smooth = pairs[open_pairs], apart[open_pairs], smooth[open_pairs]
         flat = 1 / (1 + xp.minimum(flat_misfits(backend, parts, pairs) / 2, 1e9) ** 4)
         force = 1 - xp.minimum(xp.maximum(smooth, flat), 1)
-        sizes = parts.sizes[pairs]
+        sizes = merits[pairs]
         moved = sizes.min(axis=1)
         costs = moved * (CONTINUING + force * (1 + xp.log1p(xp.maximum(apart - 2, 0)))) + 1e-3 * apart / (1 + apart)
         offers = cheapest(backend, xp.where(sizes[:, 0] > sizes[:, 1], pairs[:, 1], pairs[:, 0]), costs, len(parts))
         offers = offers[offers >= 0]
         # Half of the surplus per round: costs change as pieces grow.
         taken = offers[xp.argsort(costs[offers], kind="stable")[: (len(parts) - count + 1) // 2]]
-        remaining, numbers = contract(backend, pairs[taken], costs[taken], parts.sizes)
-        strain += float((moved * force)[taken][numbers[pairs[taken, 0]] == numbers[pairs[taken, 1]]].sum())
+        remaining, numbers = contract(backend, pairs[taken], costs[taken], merits)
+        taken = taken[numbers[pairs[taken, 0]] == numbers[pairs[taken, 1]]]
+        # Scraps forced together must not outgrow a real piece.
+        forced = Groups(backend, numbers[pairs[taken, 0]], remaining).sum((moved * force)[taken])
+        merits, strain = Groups(backend, numbers, remaining).sum(merits) - forced, strain + float(forced.sum())
         parts, labels = pool(backend, parts, numbers, remaining), numbers[labels]
     return labels, strain / len(points)
 

@@ -11,7 +11,7 @@ from mmc_gpu._stages.patches import Patches
 from mmc_gpu.kernels import flats
 
 ROUGHNESS = 2.0  # variance about a shared flat that is allowed, over the variance within patches
-LUCK = 20.0  # ... and this over the number of points, since a few points fit their own flat too well
+LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well
 
 
 @dataclass

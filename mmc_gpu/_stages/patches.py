@@ -11,9 +11,12 @@ from mmc_gpu._stages.neighbors import build_index
 from mmc_gpu._stages.seeds import EXACT
 from mmc_gpu.kernels import charts
 
-SAMPLE = 48  # points that a patch is fitted to
+SAMPLE = 96  # points that a patch is fitted to
 RIVALS = 10  # nearest patches that a point may move to in one round
 INLIER = 3.5  # standard deviations off the chart within which a point shapes its patch
+BLOATED = 0.6  # thickness over width at which a patch has swallowed clutter and is no chart
+OG = 40
+HALVABLE = 0.15
 REACH = 4.5  # standard deviations from the centre; a patch's own points lie within about 2
 
 
@@ -91,12 +94,27 @@ def assign(backend: Backend, points: Array, homes: Array, patches: Patches) -> A
 
 
 def refit(backend: Backend, points: Array, assignment: Assignment, patches: Patches) -> tuple[Patches, Array, Array]:
-    """Fit patches to their inliers. Returns those that have enough, their samples, and which they were."""
+    """Fit patches to their inliers. Returns those that last, their samples, and each point's new home."""
     xp = backend.xp
-    groups = Groups(backend, xp.where(assignment.within(patches, INLIER), assignment.homes, -1), len(patches))
-    kept = groups.sizes >= term_count(patches.dimensions) + 3
-    members = groups.sample(SAMPLE)[kept]
-    return fit_patches(backend, points, members, patches.dimensions[kept], groups.sizes[kept]), members, kept
+    homes, dimensions = _halve_overgrown(backend, points, assignment.homes, patches)
+    groups = Groups(backend, xp.where(assignment.within(patches, INLIER), homes, -1), len(dimensions))
+    members = groups.sample(SAMPLE)
+    patches = fit_patches(backend, points, members, dimensions, groups.sizes)
+    widths = patches.extents.variances[xp.arange(len(patches)), dimensions - 1]
+    kept = (groups.sizes >= term_count(dimensions) + 3) & (patches.charts.noises < BLOATED**2 * widths)
+    return patches[kept], members[kept], renumber(backend, kept)[homes]
+
+
+def _halve_overgrown(backend: Backend, points: Array, homes: Array, patches: Patches) -> tuple[Array, Array]:
+    """Cut large patches across, if the halves would still be thin: a quadratic follows a curve only so far."""
+    xp, extents = backend.xp, patches.extents
+    overgrown = (patches.sizes >= OG * patches.dimensions) & (patches.charts.noises < HALVABLE**2 * extents.variances[:, 0])
+    inside = xp.flatnonzero(overgrown[homes])
+    owners = homes[inside]
+    beyond = ((points[inside] - extents.centres[owners]) * extents.frames[:, 0][owners]).sum(axis=1) > 0
+    homes = homes.copy()
+    homes[inside[beyond]] = len(patches) + renumber(backend, overgrown)[owners[beyond]]
+    return homes, xp.concatenate([patches.dimensions, patches.dimensions[overgrown]])
 
 
 def widen(backend: Backend, points: Array, patches: Patches, members: Array, pieces: Array) -> Patches:

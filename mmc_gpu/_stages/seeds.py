@@ -10,6 +10,7 @@ from mmc_gpu._stages.neighbors import build_index
 
 THIN = 0.22  # thickness over width below which a neighbourhood is a flat; random blobs rarely get there
 STRIDE = 4  # neighbourhoods overlap so much that trying every fourth one misses nothing
+FEW = 4000  # below this many points every neighbourhood is tried: a face may have only one good one
 MIN_SUPPORT = 0.25  # share of the overlapping neighbourhoods that must be thin too, to rule out luck
 MAX_COVERED = 0.3  # above this share of explained points, a coarse neighbourhood is a thin scene, not a face
 EXACT = 0.003  # thickness over width below which fits count as equally good
@@ -33,7 +34,8 @@ def find_seeds(backend: Backend, points: Array, size: int, most: int, limit: flo
     found = [Seeds(xp.empty((0, size), xp.int32), xp.empty(0, xp.int32), xp.empty(0, xp.int64))]
     while most > 0 and len(points) >= size * stride and not bool(covered[::stride].all()):
         cloud = xp.ascontiguousarray(points[::stride])
-        tried = xp.flatnonzero(~covered[::stride])[::STRIDE]
+        tried = xp.flatnonzero(~covered[::stride])
+        tried = tried[:: min(STRIDE, 1 + len(cloud) // FEW)]
         members = build_index(backend, cloud, method).query(cloud[tried], size)[0]
         dimensions, thickness = _thinness(backend, cloud, members, most, limit)
         thin = (thickness < limit) & (covered[::stride][members].mean(axis=1) <= MAX_COVERED)
