@@ -5,8 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -57,8 +56,8 @@ def demo(arguments: Namespace) -> None:
 def cluster_file(arguments: Namespace) -> None:
     start, (source,) = time.perf_counter(), arguments.inputs
     _check_before_work(arguments)
-    with _stage("read", arguments):
-        table = read_table(source, Request(arguments.columns, arguments.classes, arguments.cartesian))
+    _announce("read", arguments)
+    table = read_table(source, Request(arguments.columns, arguments.classes, arguments.cartesian))
     check_output(arguments.output, source, color=arguments.color, dimensions=table.points.shape[1])
     located = np.isfinite(table.points).all(axis=1)
     used = located & table.wanted
@@ -67,8 +66,8 @@ def cluster_file(arguments: Namespace) -> None:
     model = mmc_gpu.MultiManifoldClustering(**_model_options(arguments))
     labels = np.full(len(used), -1, np.int32)
     labels[used] = model.fit_predict(table.points if used.all() else table.points[used])
-    with _stage("write", arguments):
-        _write_results(arguments, table, labels, model)
+    _announce("write", arguments)
+    _write_results(arguments, table, labels, model)
     _print_summary(
         {
             "points": f"{len(labels):,} in {table.points.shape[1]} dimensions",
@@ -146,12 +145,9 @@ def _shows_progress(arguments: Namespace) -> bool:
     return sys.stderr.isatty() if arguments.progress is None else arguments.progress
 
 
-@contextmanager
-def _stage(name: str, arguments: Namespace) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
+def _announce(stage: str, arguments: Namespace) -> None:
     if _shows_progress(arguments):
-        print(f"{name}: {time.perf_counter() - start:.2f} s", file=sys.stderr)
+        print(f"{stage} ...", file=sys.stderr, flush=True)
 
 
 def _brief(value: object) -> str:

@@ -6,9 +6,11 @@ import hashlib
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import dask.array
 import numpy as np
+from distributed import Client
 
 from mmc_gpu.distributed._run import Job, check_options, not_spatial, run
 from mmc_gpu.distributed._store import Store
@@ -16,10 +18,6 @@ from mmc_gpu.distributed._tasks import final_labels
 from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
 from mmc_gpu.io._las import CHUNK
 from mmc_gpu.io._safety import replacing
-
-if TYPE_CHECKING:
-    import dask.array
-    from distributed import Client
 
 
 def cluster_array(
@@ -39,8 +37,6 @@ def cluster_array(
 
     >>> labels = cluster_array(dask.array.from_zarr("points.zarr"), "work")  # doctest: +SKIP
     """
-    import dask.array
-
     check_options(piece_size, options)
     _check_array(X)
     with connect(client, options.get("device", "auto")) as connected:
@@ -62,8 +58,6 @@ def cluster_array(
 
 
 def _check_array(X: Any) -> None:
-    import dask.array
-
     if not isinstance(X, dask.array.Array):
         raise TypeError(f"Expected a Dask array, got {type(X).__name__}. Wrap it with dask.array.from_array.")
     if X.ndim != 2 or X.shape[1] not in (2, 3):

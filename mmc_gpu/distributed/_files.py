@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from distributed import Client
 
 from mmc_gpu.distributed._run import Job, Summary, check_options, not_spatial, run
 from mmc_gpu.distributed._store import Store, stamp
@@ -23,7 +24,6 @@ from mmc_gpu.io._write import same_file
 
 if TYPE_CHECKING:
     import laspy
-    from distributed import Client
 
 
 def cluster_files(

@@ -8,17 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from dask import delayed
+from distributed import Client, KilledWorker, as_completed
 
 import mmc_gpu
 from mmc_gpu.distributed import _joining, _tasks
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._workers import worker_devices
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 SMALLEST_PIECE = 5_000  # points; below this a piece is mostly halo
 PROGRESS_SECONDS = 10
@@ -80,8 +79,8 @@ def run(
     stage("read", _tasks.stash, unread, [job.sources[group] for group in unread], piece_size=piece_size)
     (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
     runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
-    dimensions = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
-    store.save("first-segment", np.cumsum([0, *_segment_counts(dimensions)]))
+    thin = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
+    store.save("first-segment", np.cumsum([0, *_segment_counts(thin)]))
     used = sum(stage("compare", _tasks.vote, chunks, job.lengths))
     smallest = options.get("min_cluster_size") or _joining.FEWEST_SHARED
     ((clusters, clustered),) = stage("join", _tasks.join, [len(chunks)], smallest=smallest)
@@ -105,9 +104,6 @@ class _Stages:
     def __call__(
         self, name: str, task: Callable[..., Any], *arguments: Sequence[Any], **shared: Any
     ) -> list[Any]:
-        from dask import delayed
-        from distributed import KilledWorker, as_completed
-
         start = reported = time.perf_counter()
         call = delayed(partial(task, self.store, **shared))
         futures = self.client.compute([call(*each) for each in zip(*arguments, strict=True)])
@@ -144,10 +140,10 @@ def _by_piece(routes: list[np.ndarray], pieces: int) -> list[np.ndarray]:
     )
 
 
-def _segment_counts(dimensions: list[np.ndarray]) -> list[int]:
+def _segment_counts(thin: list[np.ndarray]) -> list[int]:
     """A piece of pure canopy is cut into blobs. In a survey with curves or surfaces, those are clutter."""
-    has_thin = any(piece.any() for piece in dimensions)
-    return [len(piece) if piece.any() or not has_thin else 0 for piece in dimensions]
+    has_thin = any(piece.any() for piece in thin)
+    return [len(piece) if piece.any() or not has_thin else 0 for piece in thin]
 
 
 def _check_shared(client: Client, store: Store) -> None:

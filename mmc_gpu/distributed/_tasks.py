@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numba
 import numpy as np
+from distributed import get_worker
 
 import mmc_gpu
 from mmc_gpu.distributed import _joining, _pieces
 from mmc_gpu.distributed._store import Store
 
-# Each fit already uses all of a worker's cores or its GPU, and two at once would double its memory.
-_ONE_FIT_AT_A_TIME = threading.Lock()
+FLAT = 1e-4  # thickness over width; no canopy is as thin
+FLATNESS_SAMPLE = 10_000
+_FITTING = threading.Lock()
 
 
 def is_stashed(store: Store, chunk: int) -> bool:
@@ -62,19 +66,33 @@ def route(store: Store, chunk: int) -> np.ndarray:
 
 
 def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
-    """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns its segments' dimensions."""
-    if not store.has(f"dimensions-{piece}"):
+    """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns which segments are thin."""
+    if not store.has(f"thin-{piece}"):
         lengths = runs[:, 2] - runs[:, 1]
-        labels = dimensions = np.empty(0, np.int32)
+        labels, thin = np.empty(0, np.int32), np.empty(0, bool)
         if lengths.any():
-            with _ONE_FIT_AT_A_TIME:
+            with _whole_worker():
                 points = np.concatenate([store.load(f"routed-{chunk}", slice(*run)) for chunk, *run in runs])
                 model = mmc_gpu.MultiManifoldClustering(**options).fit(points)
-                labels, dimensions = model.labels_, model.segments_["dimension"]
+                labels, thin = model.labels_, _thin_segments(model.segments_, points)
         store.save(f"labels-{piece}", labels)
         store.save(f"ends-{piece}", np.column_stack([runs[:, 0], lengths.cumsum()]))
-        store.save(f"dimensions-{piece}", dimensions)
-    return store.load(f"dimensions-{piece}")
+        store.save(f"thin-{piece}", thin)
+    return store.load(f"thin-{piece}")
+
+
+def _thin_segments(segments: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Those of lower dimension than space. If the whole piece is flat, as a lake is, they all are."""
+    variances = np.linalg.eigvalsh(np.cov(points[:: 1 + len(points) // FLATNESS_SAMPLE].T, bias=True))
+    return (segments["dimension"] < points.shape[1]) | (variances[0] <= FLAT**2 * variances[-1])
+
+
+@contextmanager
+def _whole_worker() -> Iterator[None]:
+    """One fit at a time, on as many cores as the worker has threads: two would double its memory."""
+    with _FITTING:
+        numba.set_num_threads(min(get_worker().state.nthreads, numba.get_num_threads()))
+        yield
 
 
 def vote(store: Store, chunk: int, length: int) -> int:

@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
 
 from mmc_gpu._backends.select import select_backend
-
-if TYPE_CHECKING:
-    from distributed import Client, LocalCluster
 
 LOOPBACK = "127.0.0.1"
 BYTES_PER_POINT = 1400  # the pipeline's peak on a piece and its halo, with room for Dask's own limits
 PIECE_SIZES = (100_000, 250_000, 500_000, 1_000_000, 2_000_000, 4_000_000)  # larger ones are no faster
 WORKER_BYTES = 2**31  # the least memory that is worth another local worker
 WAIT_SECONDS = 60  # for the first worker of a cluster
-THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")  # the kernels, and the LAZ codec
+# Dask has the allocator return every freed array to the system, and the next one pays for fresh pages.
+KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,10 @@ class LocalWorkers:
     memory: str | int | None = None
 
     def start(self, device: str = "auto") -> LocalCluster:
-        from dask.system import CPU_COUNT
-        from distributed import LocalCluster
-        from distributed.system import MEMORY_LIMIT
-
         settings: dict[str, Any] = {
             "host": LOOPBACK,
             "dashboard_address": f"{LOOPBACK}:0",  # the scheduler serves HTTP even with no dashboard
             "scheduler_kwargs": {"dashboard": False},
-            "threads_per_worker": 1,
             "silence_logs": logging.CRITICAL,  # a task's error is raised in the client
             **({"memory_limit": self.memory} if self.memory else {}),
         }
@@ -52,15 +50,14 @@ class LocalWorkers:
 
             return LocalCUDACluster(n_workers=self.count, **settings)
         count = self.count or (1 if on_gpu else max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES)))
-        threads = dict.fromkeys(THREAD_VARIABLES, str(max(1, CPU_COUNT // count)))
-        return LocalCluster(n_workers=count, processes=True, env=threads, **settings)
+        threads = 1 if on_gpu else max(1, CPU_COUNT // count)
+        with dask.config.set(KEEP_FREED_MEMORY):
+            return LocalCluster(n_workers=count, threads_per_worker=threads, processes=True, **settings)
 
 
 @contextmanager
 def connect(client: Client | LocalWorkers | str | None, device: str) -> Iterator[Client]:
     """A client with a worker. What is started here is stopped here."""
-    from distributed import Client
-
     target: Any = client or LocalWorkers()
     with ExitStack() as stack:
         if isinstance(target, LocalWorkers):
@@ -83,8 +80,6 @@ def worker_devices(client: Client, device: str) -> str:
 
 
 def _memory_limit(dask_worker: Any) -> int:
-    from distributed.system import MEMORY_LIMIT
-
     return dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
 
 
