@@ -13,6 +13,7 @@ from mmc_gpu.kernels.shared_neighbors import compare_lists
 
 WEIGHT_BITS = 22  # leaves 31 of float64's 53 bits for exact sums of many weights
 FEWEST_NEIGHBORS = 3  # with fewer, even a curve falls apart
+MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
 ONE_WAY = 0.2  # the weight left to a link that is not returned; it holds outliers to their cluster
 
@@ -41,7 +42,7 @@ def neighbor_graph(
         return backend.sparse.csr_matrix((1, 1), dtype=xp.float64), {"n_neighbors": 0}
     cluster_size = n / (n_clusters or max(2.0, n**0.5 / 6))  # the guess enters only through a logarithm
     reach = max(1.0, math.log(cluster_size))  # a sample needs about this many neighbours to hold together
-    k = min(n - 1, max(FEWEST_NEIGHBORS, round(min(REACHES * reach, cluster_size / 2))))
+    k = min(n - 1, MOST_NEIGHBORS, max(FEWEST_NEIGHBORS, round(min(REACHES * reach, cluster_size / 2))))
     ids, squared = nearest_others(backend, points, k, method)
     heads, weights = xp.repeat(xp.arange(n, dtype=xp.int32), k), _agreement(backend, ids, squared, reach)
     graph = symmetric_graph(backend, n, heads, ids.ravel(), weights.ravel())

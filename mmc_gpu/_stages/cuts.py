@@ -8,8 +8,7 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.bottlenecks import count_clusters, smallest_cluster
 from mmc_gpu._stages.eigen import node_mass
-from mmc_gpu._stages.kmeans import kmeans, means
-from mmc_gpu._stages.neighbors import build_index
+from mmc_gpu._stages.kmeans import kmeans, means, nearest
 from mmc_gpu._stages.partition import Network, coarsen, merge, refine
 from mmc_gpu._stages.spectral import label_core, modes
 
@@ -112,7 +111,7 @@ def _straighten(network: Network, labels: Array, count: int, points: Array, piec
     straight = labels
     for _ in range(2):
         centres = means(backend, points, straight, count).astype(points.dtype)
-        straight = build_index(backend, centres, "exact").query(points, 1)[0][:, 0]
+        straight, _ = nearest(backend, centres, points, "exact")
         home = xp.empty(count, dtype=piece.dtype)
         home[labels] = piece
         straight = xp.where(home[straight] == piece, straight, labels)

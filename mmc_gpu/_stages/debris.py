@@ -6,7 +6,7 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.components import components
 from mmc_gpu._stages.draws import uniform
-from mmc_gpu._stages.neighbors import build_index
+from mmc_gpu._stages.kmeans import nearest
 
 DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
 STEPS = 10  # of a walk; enough to leave any group that is not sealed
@@ -40,7 +40,7 @@ def tie_debris(
     edges = [heads[kept], tails[kept], weights[kept]]
     if not len(debris):
         return edges
-    hosts = core[build_index(backend, points[core], method).query(points[debris], 1)[0][:, 0]]
+    hosts = core[nearest(backend, points[core], points[debris], method)[0]]
     # Ties that outweighed their host's other links would make a new sealed group.
     ties = debris, hosts, degree[hosts] / xp.bincount(hosts)[hosts]
     return [xp.concatenate(pair) for pair in zip(edges, ties, strict=True)]

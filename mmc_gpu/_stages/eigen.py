@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -46,9 +48,12 @@ def lowest_modes(
     block[:, : rough.shape[1]] += problem.root * rough
     values, block, _ = problem.ritz(block)
     for attempt, iterations in enumerate(ROUNDS, 1):
-        aim = _tolerance(values) / 4  # the top eigenvalue, and the tolerance with it, has yet to fall
+        # LOBPCG freezes a column that meets its aim, though mixing can spoil it again: aim ever lower.
+        aim = max(_tolerance(values) / 10**attempt, FLOOR / 10)
+        # Unshifted, the preconditioner would turn every column towards the few eigenvalues near zero.
+        precondition = partial(problem.precondition, shift=_tolerance(values) / 10)
         try:
-            _, block = backend.lobpcg(problem.apply, block, problem.precondition, aim, iterations)
+            _, block = backend.lobpcg(problem.apply, block, precondition, aim, iterations)
         except (np.linalg.LinAlgError, ValueError):  # its directions became dependent, so shake them
             block = block + problem.noise(width, seed + attempt)
         values, block, residuals = problem.ritz(block)
@@ -80,8 +85,8 @@ class _Deflated:
         image += self.null @ (2 * (self.null.T @ block))
         return image
 
-    def precondition(self, block: Array) -> Array:
-        return self.project(self.root * self.level.solve(self.root * block))
+    def precondition(self, block: Array, shift: float) -> Array:
+        return self.project(self.root * self.level.solve(self.root * block, shift * self.unit))
 
     def project(self, block: Array) -> Array:
         return block - self.null @ (self.null.T @ block)

@@ -7,6 +7,7 @@ import math
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.draws import uniform
+from mmc_gpu._stages.neighbors import build_index
 
 RESTARTS = 24  # on embeddings about one start in eight finds the best optimum
 MOST_WORK = 10**9  # multiplications in one iteration of all restarts together; large jobs restart less
@@ -32,6 +33,14 @@ def means(backend: Backend, rows: Array, labels: Array, count: int) -> Array:
     """The mean row under each label, or zeros where there is none."""
     sums = weighted.multiply(backend, weighted.membership(backend, labels, count), rows)
     return sums / backend.xp.maximum(backend.xp.bincount(labels, minlength=count), 1)[:, None]
+
+
+def nearest(backend: Backend, rows: Array, queries: Array, method: str) -> tuple[Array, Array]:
+    """Each query's nearest row and its squared distance. The main search's library stays on record."""
+    recorded = dict(backend.libraries)
+    ids, squared = build_index(backend, rows, method).query(queries, 1)
+    backend.libraries.update(recorded)
+    return ids[:, 0], squared[:, 0]
 
 
 def _spread_centres(backend: Backend, rows: Array, count: int, *seed: int) -> Array:

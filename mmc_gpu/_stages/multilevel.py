@@ -12,7 +12,6 @@ HUB_SHARE = 0.1  # one node in ten gathers its neighbours, so that each level is
 HUB_PULL = 4.0  # a node joins a hub unless another link is this much stronger; weak links stay between groups
 DAMPING = 0.7  # Jacobi's step, near the 2/3 that damps rough errors best
 OVERSHOOT = 1.6  # a correction that is constant on each group falls short of a smooth error by about this
-NULL = 1e-13  # a dense eigenvalue below this share of the largest is rounding
 
 
 def aggregate(backend: Backend, graph: Sparse, degree: Array, seed: int) -> tuple[int, Array]:
@@ -35,13 +34,11 @@ class Level:
         self.backend, self.graph, self.mass = backend, graph, mass
         degree = weighted.degrees(backend, graph)
         self.degree = degree[:, None]
-        self.step = DAMPING / xp.where(self.degree > 0, self.degree, xp.inf)
         self.coarser: Level | None = None
         if len(mass) <= dense_nodes:
             scale = mass[:, None] ** -0.5
             self.values, vectors = xp.linalg.eigh(scale * (xp.diag(degree) - graph.toarray()) * scale.T)
             self.vectors = scale * vectors
-            self.inverse = 1 / xp.where(self.values > NULL * self.values[-1], self.values, xp.inf)[:, None]
             return
         count, self.groups = aggregate(backend, graph, degree, seed)
         self.gather = weighted.membership(backend, self.groups, count)
@@ -52,21 +49,27 @@ class Level:
     def laplacian(self, block: Array) -> Array:
         return self.degree * block - weighted.multiply(self.backend, self.graph, block)
 
-    def solve(self, target: Array) -> Array:
-        """Roughly invert D − W by one V-cycle, which is symmetric and positive as LOBPCG requires."""
+    def solve(self, target: Array, shift: float) -> Array:
+        """Roughly invert D − W + shift M by one V-cycle: symmetric and positive, as LOBPCG requires."""
         if self.coarser is None:
-            return self.vectors @ (self.inverse * (self.vectors.T @ target))
-        guess = self.step * target
-        rest = weighted.multiply(self.backend, self.gather, target - self.laplacian(guess))
-        guess += (OVERSHOOT * self.coarser.solve(rest))[self.groups]
-        guess += self.step * (target - self.laplacian(guess))
-        return guess
+            return self.vectors @ (self.vectors.T @ target / (abs(self.values) + shift)[:, None])
+        diagonal = self.degree + shift * self.mass[:, None]
+        step = DAMPING / diagonal
+
+        def residual(guess: Array) -> Array:
+            return target - diagonal * guess + weighted.multiply(self.backend, self.graph, guess)
+
+        guess = step * target
+        rest = weighted.multiply(self.backend, self.gather, residual(guess))
+        guess += (OVERSHOOT * self.coarser.solve(rest, shift))[self.groups]
+        return guess + step * residual(guess)
 
     def modes(self, first: int, count: int) -> Array:
         """Rough eigenvectors from number `first` on: `count` of them, or all that the coarsest graph has."""
         if self.coarser is None:
             return self.vectors[:, first : first + count]
         block = self.coarser.modes(first, count)[self.groups]
+        step = DAMPING / self.backend.xp.where(self.degree > 0, self.degree, 1.0)
         for _ in range(2 if block.size else 0):
-            block -= self.step * self.laplacian(block)
+            block -= step * self.laplacian(block)
         return block

@@ -92,7 +92,7 @@ def refine(network: Network, labels: Array, count: int) -> Array:
         )
         outward = weighted.degrees(backend, links)
         cuts, masses = xp.bincount(labels, outward, count), xp.bincount(labels, mass, count)
-        if not bool(masses.all()) or (cost := float((cuts / masses).sum())) >= best_cost:
+        if not bool(masses.all()) or (cost := float((cuts / masses).sum())) > best_cost:
             break
         best_cost, best_labels = cost, labels
         node, target, link = weighted.entries(links)
@@ -102,6 +102,8 @@ def refine(network: Network, labels: Array, count: int) -> Array:
         joined = (cuts[target] + degree[node] - 2 * link) / (masses[target] + mass[node])
         saved = cuts[home] / masses[home] + cuts[target] / masses[target] - left_behind - joined
         moves, _ = weighted.best_columns(backend, links, saved * (staying > 0))
+        if int(moves.max()) < 0:
+            break
         may_move = uniform(backend, len(mass), network.seed, attempt) < MOVING
         labels = xp.where((moves >= 0) & may_move, moves, labels)
     return best_labels

@@ -9,8 +9,7 @@ import numpy as np
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.eigen import lowest_modes, node_mass
-from mmc_gpu._stages.kmeans import kmeans
-from mmc_gpu._stages.neighbors import build_index
+from mmc_gpu._stages.kmeans import kmeans, nearest
 
 MAX_VECTORS = 64  # past this many clusters we split in rounds, so that memory does not grow as n × K
 FAN_OUT = 16  # parts per round
@@ -89,13 +88,13 @@ def label_core(
     labels = xp.empty(len(piece), dtype=xp.int32)
     labels[core] = split(weighted.subgraph(backend, graph, core), core)
     if len(rest):
-        ids, gaps = build_index(backend, points[core]).query(points[rest], 1)
+        ids, gaps = nearest(backend, points[core], points[rest], "auto")
         # A component goes whole to the cluster that it comes closest to.
         members = weighted.membership(backend, piece[rest], found)
         closest, _ = weighted.best_columns(
-            backend, members, 1 / (gaps[members.indices, 0].astype(float) + 1e-300)
+            backend, members, 1 / (gaps[members.indices].astype(float) + 1e-300)
         )
-        labels[rest] = labels[core[ids[closest[piece[rest]], 0]]]
+        labels[rest] = labels[core[ids[closest[piece[rest]]]]]
     return labels
 
 
