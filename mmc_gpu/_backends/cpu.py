@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import psutil
 import scipy.sparse
+from threadpoolctl import ThreadpoolController
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
@@ -53,4 +55,12 @@ class CpuBackend:
         from sklearn.cluster import KMeans
 
         self.libraries["kmeans"] = "scikit-learn"
-        return KMeans(len(centres), init=centres, n_init=1).fit(rows).labels_.astype(np.int32)
+        # Threads would add up the centres in the order they finish. The caller fills empty clusters.
+        with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore", category=UserWarning):
+            return KMeans(len(centres), init=centres, n_init=1).fit(rows).labels_.astype(np.int32)
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    """Made once and late: it scans the loaded libraries, and scikit-learn's OpenMP must be among them."""
+    return ThreadpoolController()
