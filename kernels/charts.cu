@@ -1,7 +1,7 @@
 // Charts: flats that may bend. The twin of charts.py, which describes their terms.
 
-constexpr int MOST = DIM - 1 < 3 ? DIM - 1 : 3;
-constexpr int TERMS = (MOST + 1) * (MOST + 2) / 2;
+#include "charts.cuh"
+
 constexpr double RIDGE = 1e-7;
 constexpr double CHANCE_GAIN = 2.0;
 

@@ -14,7 +14,13 @@ CHANCE_GAIN = 2.0  # a bend must explain this many times what noise alone would
 
 @njit(inline="always")
 def _to_frame(
-    d: int, points: np.ndarray, point: int, origins: np.ndarray, frames: np.ndarray, chart: int, local: np.ndarray
+    d: int,
+    points: np.ndarray,
+    point: int,
+    origins: np.ndarray,
+    frames: np.ndarray,
+    chart: int,
+    local: np.ndarray,
 ) -> None:
     for a in range(d):
         total = 0.0

@@ -2,7 +2,7 @@
 // One thread takes one group. Loops over DIM unroll, so that in three dimensions all stays in registers.
 
 constexpr int SWEEPS = 12;
-constexpr double SETTLED = 1e-11;
+constexpr double SETTLED = 1e-8;
 
 // Jacobi's method. Leaves falling eigenvalues on the diagonal and eigenvectors in the rows of `frame`.
 __device__ inline void diagonalise(double (&matrix)[DIM][DIM], double (&frame)[DIM][DIM]) {

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit, prange
 
 SWEEPS = 12  # Jacobi's method converges quadratically; 8 x 8 matrices need about six sweeps
-SETTLED = 1e-11  # off-diagonal entries below this share of the trace are left alone
+SETTLED = 1e-8  # off-diagonal entries below this share of the trace are left alone
 
 
 @njit(inline="always")
@@ -120,7 +120,9 @@ def joint_misfits(
         for a in range(d):
             for b in range(d):
                 between = share * (1 - share) * (chord[a] * chord[b])
-                matrix[a, b] = (1 - share) * covariances[first, a, b] + share * covariances[second, a, b] + between
+                matrix[a, b] = (
+                    (1 - share) * covariances[first, a, b] + share * covariances[second, a, b] + between
+                )
         _diagonalise(d, matrix, frame)
         dimension = max(dimensions[first], dimensions[second])
         for side in range(2):

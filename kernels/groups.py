@@ -18,7 +18,9 @@ def group_sums(
 
 
 @njit(parallel=True, cache=True)
-def group_samples(count: int, offsets: np.ndarray, order: np.ndarray, width: int, samples: np.ndarray) -> None:
+def group_samples(
+    count: int, offsets: np.ndarray, order: np.ndarray, width: int, samples: np.ndarray
+) -> None:
     """Take `width` evenly spaced members of each group, or all of them and then -1."""
     for group in prange(count):
         size = offsets[group + 1] - offsets[group]

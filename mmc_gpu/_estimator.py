@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.select import select_backend
+from mmc_gpu._job import Job, Result
 from mmc_gpu._options import COUNTS, RADII, Options
-from mmc_gpu._pipeline import Job, Result
+from mmc_gpu._pipeline import run
 from mmc_gpu._stages import segments
 from mmc_gpu._stages.atlas import STRAY
+from mmc_gpu._stages.groups import tally
 from mmc_gpu._stages.neighbors import build_index
 from mmc_gpu._stages.patches import assign
 from mmc_gpu._stages.prepare import Cloud, prepare
@@ -122,7 +124,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             job = Job(backend, options, self.verbose)
             with job.stage("prepare"):
                 cloud = prepare(backend, X, self.metric)
-            result = job.run(cloud)
+            result = run(job, cloud)
             with job.stage("segments"):
                 result = self._numbered(backend, cloud, result)
                 self.segments_ = _segments(backend, cloud, result)
@@ -152,7 +154,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
                 homes = result.nodes[nearest[:, 0]]
                 found = assign(backend, project(backend, points, result.basis), homes, result.patches)
                 otherwise = -1 if self._options.n_clusters is None else labels
-                charted = xp.where(found.within(result.patches, STRAY, STRAY), result.patch_labels[found.homes], otherwise)
+                charted = xp.where(
+                    found.within(result.patches, STRAY, STRAY), result.patch_labels[found.homes], otherwise
+                )
                 labels = xp.where(squared[:, 0] == 0, labels, charted)
             return backend.deliver(labels.astype(xp.int32), like=X)
 
@@ -161,7 +165,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         options, graph = self._options, self._result.graph
         if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
-            raise ValueError(f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}.")
+            raise ValueError(
+                f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
+            )
         with select_backend(self.device_, self._cloud.points) as backend:
             values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
             embedding = vectors[self._result.nodes[self._cloud.inverse]]
@@ -170,7 +176,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def _checked_options(self) -> Options:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = {name: getattr(self, name) for name in PAPER_PARAMETERS if getattr(self, name) is not None}
-        return Options(self.n_clusters, self.min_cluster_size, self.affinity, self.laplacian, self.neighbors, seed, given)
+        return Options(
+            self.n_clusters, self.min_cluster_size, self.affinity, self.laplacian, self.neighbors, seed, given
+        )
 
     def _numbered(self, backend: Backend, cloud: Cloud, result: Result) -> Result:
         xp = backend.xp
@@ -185,15 +193,21 @@ def _segments(backend: Backend, cloud: Cloud, result: Result) -> np.ndarray:
     xp, count = backend.xp, int(result.labels.max()) + 1
     dimensions = xp.zeros(count, xp.int32)
     if result.patches is not None and result.patch_labels is not None:
-        kinds = xp.bincount((result.patch_labels + 1) * 4 + result.patches.dimensions, minlength=4 * (count + 1))
+        kinds = xp.bincount(
+            (result.patch_labels + 1) * 4 + result.patches.dimensions, minlength=4 * (count + 1)
+        )
         dimensions = kinds.reshape(-1, 4)[1:].argmax(axis=1)
-    table = segments.describe(backend, cloud.points, result.labels, xp.bincount(cloud.inverse), dimensions)
+    table = segments.describe(
+        backend, cloud.points, result.labels, tally(backend, cloud.inverse, len(cloud.points)), dimensions
+    )
     table["centroid"] = table["centroid"] * cloud.scale + backend.to_host(cloud.centre)
     table["residual"] *= cloud.scale
     return table
 
 
-def cluster(X: Any, n_clusters: int | None = None, *, device: str = "auto", random_state: Any = 0, **options: Any) -> Array:
+def cluster(
+    X: Any, n_clusters: int | None = None, *, device: str = "auto", random_state: Any = 0, **options: Any
+) -> Array:
     """Label each row of X, of shape (n, d), with the curve or surface it lies on.
 
     Returns int32 labels of shape (n,), numbered by falling cluster size: NumPy for host input and CuPy for
@@ -207,4 +221,6 @@ def cluster(X: Any, n_clusters: int | None = None, *, device: str = "auto", rand
     >>> mmc_gpu.datasets.accuracy(truth, mmc_gpu.cluster(X, 2)) > 0.99
     True
     """
-    return MultiManifoldClustering(n_clusters, device=device, random_state=random_state, **options).fit_predict(X)
+    return MultiManifoldClustering(
+        n_clusters, device=device, random_state=random_state, **options
+    ).fit_predict(X)

@@ -7,6 +7,7 @@ from typing import Any
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._stages.graph import PathRule, annular_edges
+from mmc_gpu._stages.groups import tally
 from mmc_gpu._stages.prepare import prepare
 
 _BYTES_PER_ENTRY = 48  # at the peak, while the entries are sorted into rows
@@ -79,7 +80,10 @@ def _graph_on_rows(backend: Backend, inverse: Array, heads: Array, tails: Array)
     """Join every copy of each edge's head to every copy of its tail, in both directions."""
     xp = backend.xp
     n = len(inverse)
-    copies, rows_by_point = xp.bincount(inverse), xp.argsort(inverse)
+    copies, rows_by_point = (
+        tally(backend, inverse, int(inverse.max()) + 1).astype(xp.int64),
+        xp.argsort(inverse),
+    )
     first_copy = xp.cumsum(copies) - copies
     sizes = copies[heads] * copies[tails]
     total = int(sizes.sum())

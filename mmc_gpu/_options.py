@@ -26,7 +26,9 @@ class Options:
     def __post_init__(self) -> None:
         for name in ("n_clusters", "min_cluster_size"):
             value = getattr(self, name)
-            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
+            if value is not None and (
+                isinstance(value, bool) or not isinstance(value, Integral) or value < 1
+            ):
                 raise ValueError(f"{name} must be a positive integer or None, not {value!r}.")
         if self.n_clusters is not None and self.min_cluster_size is not None:
             raise ValueError("min_cluster_size needs n_clusters=None: a given count labels every point.")
@@ -48,4 +50,6 @@ class Options:
         factor = given[anchor] / counts[anchor] if anchor else 1
         k_plus, k_minus, kappa = (min(int(count * factor), MAX_NEIGHBORS) for count in counts.values())
         k_plus = max(k_plus, given.get("k_minus", 0) + 1)
-        return PathRule(**{"k_plus": k_plus, "k_minus": min(k_minus, k_plus - 1), "kappa": max(kappa, 1)} | given)
+        return PathRule(
+            **{"k_plus": k_plus, "k_minus": min(k_minus, k_plus - 1), "kappa": max(kappa, 1)} | given
+        )

@@ -20,6 +20,10 @@ class Table:
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def __setitem__(self, rows: Array, other: Self) -> None:
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(other, field.name)
+
     @classmethod
     def concatenate(cls, backend: Backend, parts: list[Self]) -> Self:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
@@ -51,19 +55,33 @@ def fit_flats(backend: Backend, points: Array, members: Array) -> Flats:
     """Principal components of each row of `members`, a table of point ids padded with -1."""
     xp, (count, width), d = backend.xp, members.shape, points.shape[1]
     fit = Flats(*(xp.empty((count, *shape)) for shape in ((d,), (d, d), (d,), (d, d))))
-    backend.launch(flats.sample_moments, count, axes_of(points), points, members, width, fit.centres, fit.covariances)
+    backend.launch(
+        flats.sample_moments, count, axes_of(points), points, members, width, fit.centres, fit.covariances
+    )
     backend.launch(flats.principal_axes, count, axes_of(points), fit.covariances, fit.variances, fit.frames)
     return fit
 
 
-def fit_charts(backend: Backend, points: Array, members: Array, dimensions: Array, fit: Flats | None = None) -> Charts:
+def fit_charts(
+    backend: Backend, points: Array, members: Array, dimensions: Array, fit: Flats | None = None
+) -> Charts:
     """A chart of the given dimension for each row of `members`. `fit` saves refitting their flats."""
     xp, (count, width), d = backend.xp, members.shape, points.shape[1]
     if fit is None:
         fit = fit_flats(backend, points, members)
     bends, residuals = xp.zeros((count, d, term_count(min(d - 1, MAX_DIMENSION)))), xp.empty(count)
     backend.launch(
-        charts.fit_bends, count, axes_of(points), points, members, width, dimensions, fit.centres, fit.frames, bends, residuals
+        charts.fit_bends,
+        count,
+        axes_of(points),
+        points,
+        members,
+        width,
+        dimensions,
+        fit.centres,
+        fit.frames,
+        bends,
+        residuals,
     )
     used, normals = (members >= 0).sum(axis=1), d - dimensions
     off_flat = used * (fit.variances * (xp.arange(d) >= dimensions[:, None])).sum(axis=1)
@@ -74,27 +92,3 @@ def fit_charts(backend: Backend, points: Array, members: Array, dimensions: Arra
 
 def term_count(dimensions: Array) -> Array:
     return (dimensions + 1) * (dimensions + 2) // 2
-
-
-def evaluate(backend: Backend, shapes: Charts, dimensions: Array, queries: Array) -> tuple[Array, Array]:
-    """The point of each chart above its query, and the (g, d, d) projector onto the tangent space there."""
-    xp, (count, d) = backend.xp, queries.shape
-    most = min(d - 1, MAX_DIMENSION)
-    along = xp.arange(d) < dimensions[:, None]
-    local = ((queries - shapes.origins)[:, None, :] * shapes.frames).sum(axis=2) * along
-    heights, slopes = shapes.bends[:, :, 0].copy(), xp.zeros((count, most, d))
-    for a in range(most):
-        heights += shapes.bends[:, :, 1 + a] * local[:, a, None]
-        slopes[:, a] += shapes.bends[:, :, 1 + a]
-        for b in range(a + 1):
-            bend = shapes.bends[:, :, 1 + most + a * (a + 1) // 2 + b]
-            heights += bend * (local[:, a] * local[:, b])[:, None]
-            slopes[:, a] += bend * local[:, b, None]
-            slopes[:, b] += bend * local[:, a, None]
-    feet = shapes.origins + ((local + heights)[:, :, None] * shapes.frames).sum(axis=1)
-    tangents = (shapes.frames[:, :most] + slopes @ shapes.frames) * along[:, :most, None]
-    for a in range(most):  # Gram-Schmidt
-        for b in range(a):
-            tangents[:, a] -= (tangents[:, a] * tangents[:, b]).sum(axis=1, keepdims=True) * tangents[:, b]
-        tangents[:, a] /= xp.sqrt((tangents[:, a] ** 2).sum(axis=1, keepdims=True)) + 1e-300
-    return feet, tangents.transpose(0, 2, 1) @ tangents

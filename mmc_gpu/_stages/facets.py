@@ -11,6 +11,8 @@ from mmc_gpu._stages.patches import Patches
 from mmc_gpu.kernels import flats
 
 ROUGHNESS = 2.0  # variance about a shared flat that is allowed, over the variance within patches
+ROUNDS = 20  # enough for a face of any ordinary size; seams join what is left
+HOPELESS = 1.5  # a pair that misfits by more is not tried again
 LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well
 
 
@@ -24,8 +26,10 @@ class Facets(Table):
 
 
 def facets_of(patches: Patches) -> Facets:
-    extents, noises = patches.extents, patches.charts.flat_noises + patches.floors()
-    return Facets(patches.dimensions, patches.sizes.astype(float), extents.centres, extents.covariances, noises)
+    extents, noises = patches.extents, patches.charts.flat_noises + patches.floors
+    return Facets(
+        patches.dimensions, patches.sizes.astype(float), extents.centres, extents.covariances, noises
+    )
 
 
 def pool(backend: Backend, parts: Facets, labels: Array, count: int) -> Facets:
@@ -35,7 +39,9 @@ def pool(backend: Backend, parts: Facets, labels: Array, count: int) -> Facets:
     shares = parts.sizes / sizes[labels]
     centres = groups.sum(shares[:, None] * parts.centres)
     shifts = parts.centres - centres[labels]
-    covariances = groups.sum(shares[:, None, None] * (parts.covariances + shifts[:, :, None] * shifts[:, None, :]))
+    covariances = groups.sum(
+        shares[:, None, None] * (parts.covariances + shifts[:, :, None] * shifts[:, None, :])
+    )
     dimensions = xp.zeros(count, xp.int32)
     xp.maximum.at(dimensions, labels, parts.dimensions)
     return Facets(dimensions, sizes, centres, covariances, groups.sum(shares * parts.noises))
@@ -46,8 +52,15 @@ def flat_misfits(backend: Backend, facets: Facets, pairs: Array) -> Array:
     xp = backend.xp
     misfits = xp.empty((len(pairs), 2))
     backend.launch(
-        flats.joint_misfits, len(pairs), axes_of(facets.centres), pairs,
-        facets.dimensions, facets.sizes, facets.centres, facets.covariances, misfits,
+        flats.joint_misfits,
+        len(pairs),
+        axes_of(facets.centres),
+        pairs,
+        facets.dimensions,
+        facets.sizes,
+        facets.centres,
+        facets.covariances,
+        misfits,
     )
     misfits /= ((ROUGHNESS + LUCK / facets.sizes) * facets.noises)[pairs]
     return xp.maximum(misfits[:, 0], misfits[:, 1])
@@ -57,11 +70,12 @@ def merge_flat(backend: Backend, patches: Patches, pairs: Array) -> tuple[Facets
     """Returns the facets, and the facet of each patch."""
     xp = backend.xp
     facets, labels = facets_of(patches), xp.arange(len(patches), dtype=xp.int32)
-    while True:
+    for _ in range(ROUNDS):
         misfits = flat_misfits(backend, facets, pairs)
-        fitting = misfits <= 1
-        if not bool(fitting.any()):
-            return facets, labels
+        fitting = xp.flatnonzero(misfits <= 1)
+        if not len(fitting):
+            break
         count, numbers = contract(backend, pairs[fitting], misfits[fitting], facets.sizes)
         facets, labels = pool(backend, facets, numbers, count), numbers[labels]
-        pairs = distinct_pairs(backend, *numbers[pairs].T)
+        pairs = distinct_pairs(backend, *numbers[pairs[misfits <= HOPELESS]].T)
+    return facets, labels

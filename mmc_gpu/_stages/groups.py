@@ -34,6 +34,14 @@ class Groups:
         return samples
 
 
+def tally(backend: Backend, labels: Array, count: int) -> Array:
+    """How often each label occurs. CuPy's unweighted bincount keeps a histogram per block, too much here."""
+    xp = backend.xp
+    if not len(labels):
+        return xp.zeros(count)
+    return xp.bincount(labels, xp.ones(len(labels)), count)  # sums of ones are exact in any order
+
+
 def cheapest(backend: Backend, labels: Array, costs: Array, count: int) -> Array:
     """For each label, the first of its items with the lowest cost, or -1 if it has none."""
     xp = backend.xp

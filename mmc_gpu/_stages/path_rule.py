@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 
 MAX_NEIGHBORS = 1500  # the largest neighbourhood; with spare candidates it stays within FAISS's 2048
@@ -48,6 +48,9 @@ class PathRule:
             )
         if given[hop] == 0:
             raise ValueError(f"{hop} must be positive, or no path has a first hop.")
+
+    def as_dict(self) -> dict[str, float]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def in_units_of(self, scale: float) -> PathRule:
         """The same rule for points that have been divided by `scale`."""

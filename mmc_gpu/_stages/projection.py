@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._stages.ordering import spatial_order
+from mmc_gpu._stages.prepare import Cloud
 
 MAX_AXES = 8  # room for manifolds of three dimensions to stay apart; small enough for d × d moments
 SAMPLE = 2048
 NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
 NOISE_GAP = 30.0  # a drop in variance this large, down to a level tail, is where isotropic noise begins
+
+
+@dataclass
+class Space:
+    points: Array  # (m, a) float64, in space-filling order
+    rows: Array  # where each of the cloud's points went
+    basis: Array | None
+    scale: float
+    room: int  # the highest dimension that would be a find
+
+
+def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice = slice(None)) -> Space:
+    """The chosen points of the cloud on the axes of `basis`."""
+    points = project(backend, cloud.points[chosen], basis)
+    if basis is None:  # under the cosine metric all points lie on the unit sphere
+        return Space(points, slice(None), None, cloud.scale, points.shape[1] - 1 - (cloud.metric == "cosine"))
+    order = spatial_order(backend, points)
+    return Space(points[order], backend.xp.argsort(order), basis, cloud.scale, points.shape[1] - 1)
 
 
 def leading_axes(backend: Backend, points: Array) -> Array | None:
@@ -31,13 +53,16 @@ def leading_axes(backend: Backend, points: Array) -> Array | None:
 def _signal_axes(variances: np.ndarray, total: float, d: int) -> int:
     for count in range(1, min(d, MAX_AXES)):
         tail = (total - variances[:count].sum()) / min(d - count, SAMPLE)
-        is_noise = d > 3 and d - count > 1 and NOISE_GAP * variances[count] <= min(variances[count - 1], 8 * NOISE_GAP * tail)
+        is_noise = (
+            d > 3
+            and d - count > 1
+            and NOISE_GAP * variances[count] <= min(variances[count - 1], 8 * NOISE_GAP * tail)
+        )
         if is_noise or variances[count] <= NULL * variances[0]:
             return count
     return min(d, MAX_AXES)
 
 
 def project(backend: Backend, points: Array, basis: Array | None) -> Array:
-    if basis is None:
-        return points
-    return backend.xp.ascontiguousarray(points @ basis.astype(points.dtype), dtype=backend.xp.float64)
+    projected = points if basis is None else points @ basis.astype(points.dtype)
+    return backend.xp.ascontiguousarray(projected, dtype=backend.xp.float64)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._stages.charts import Table, fit_flats
+from mmc_gpu._stages.charts import MAX_DIMENSION, Table, fit_flats
+from mmc_gpu._stages.groups import tally
 from mmc_gpu._stages.neighbors import build_index
 
 THIN = 0.22  # thickness over width below which a neighbourhood is a flat; random blobs rarely get there
@@ -22,6 +23,11 @@ class Seeds(Table):
     members: Array  # (s, k) point ids
     dimensions: Array  # (s,)
     sizes: Array  # (s,) how many points of the whole cloud the members stand for
+
+    @property
+    def dimension(self) -> int:
+        """The highest dimension that more than a tenth of the seeds have. There must be some."""
+        return max(m for m in range(1, MAX_DIMENSION + 1) if float((self.dimensions >= m).mean()) > 0.1)
 
 
 def find_seeds(backend: Backend, points: Array, size: int, most: int, limit: float, method: str) -> Seeds:
@@ -48,7 +54,9 @@ def find_seeds(backend: Backend, points: Array, size: int, most: int, limit: flo
     return Seeds.concatenate(backend, found)
 
 
-def _thinness(backend: Backend, points: Array, members: Array, most: int, limit: float) -> tuple[Array, Array]:
+def _thinness(
+    backend: Backend, points: Array, members: Array, most: int, limit: float
+) -> tuple[Array, Array]:
     """The lowest dimension in which each neighbourhood is thin, and its thickness over its width there."""
     xp = backend.xp
     variances = fit_flats(backend, points, members).variances
@@ -58,9 +66,7 @@ def _thinness(backend: Backend, points: Array, members: Array, most: int, limit:
 
 
 def _support(backend: Backend, members: Array, thin: Array, count: int) -> Array:
-    xp = backend.xp
-    votes = xp.bincount(members.ravel(), minlength=count)
-    ayes = xp.bincount(xp.concatenate([members[thin].ravel(), xp.full(1, count)]))
+    votes, ayes = tally(backend, members.ravel(), count), tally(backend, members[thin].ravel(), count)
     return ayes[members].sum(axis=1) / votes[members].sum(axis=1)
 
 

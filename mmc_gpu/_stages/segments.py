@@ -58,7 +58,9 @@ def _axes(backend: Backend, offsets: Array) -> tuple[Array, Array, Array]:
     return variances[:, ::-1], axes[:, :, -1], axes[:, :, 0]
 
 
-def _fill_axes(table: np.ndarray, rows: np.ndarray, variances: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
+def _fill_axes(
+    table: np.ndarray, rows: np.ndarray, variances: np.ndarray, first: np.ndarray, last: np.ndarray
+) -> None:
     dimensions, d = table["dimension"][rows], first.shape[1]
     off_flat = np.arange(variances.shape[1]) >= dimensions[:, None]
     table["residual"][rows] = np.sqrt(np.maximum((variances * off_flat).sum(axis=1), 0))

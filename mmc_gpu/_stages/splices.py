@@ -11,7 +11,7 @@ import math
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages.components import components
 from mmc_gpu._stages.groups import cheapest
-from mmc_gpu._stages.patches import Patches, rival_pairs, widen
+from mmc_gpu._stages.patches import Patches, nearest_patches, rival_pairs, widen
 from mmc_gpu._stages.seams import gaps_between, mismatch
 
 ANGLES = (10.0, 20.0, 30.0, 45.0)  # degrees; sure splices first, since longer arcs give better tangents
@@ -22,14 +22,15 @@ TOUCHING = 1.0  # the gap within which a patch of the same piece carries a curve
 
 
 def splice(
-    backend: Backend, points: Array, patches: Patches, members: Array, count: int, pieces: Array
+    backend: Backend, points: Array, patches: Patches, samples: Array, count: int, pieces: Array
 ) -> tuple[int, Array]:
     """The new count of pieces, and the piece of each patch."""
     xp, curved = backend.xp, patches.dimensions == 1
     if int(curved.sum()) < 2:
         return count, pieces
-    curves, members = patches[curved], members[curved]
-    pairs = rival_pairs(backend, curves)
+    curves, samples = patches[curved], samples[curved]
+    near = nearest_patches(backend, curves)
+    pairs = rival_pairs(backend, near)
     pairs = pairs[gaps_between(backend, curves, pairs) < TOUCHING]
     spliced = pairs[:0]
     for angle in ANGLES:
@@ -39,9 +40,9 @@ def splice(
         tips = xp.flatnonzero(loose[::2] | loose[1::2])
         if len(tips) < 2:
             break
-        offers = tips[rival_pairs(backend, curves[tips])]
+        offers = tips[rival_pairs(backend, nearest_patches(backend, curves[tips]))].astype(xp.int32)
         offers = offers[loose[_facing_ends(backend, curves, offers)[0]].all(axis=1)]
-        best = _best_matches(backend, widen(backend, points, curves, members, arcs), offers, angle)
+        best = _best_matches(backend, widen(backend, points, curves, samples, near, arcs), offers, angle)
         count, numbers = components(backend, count, arcs[best[:, 0]], arcs[best[:, 1]])
         pieces, spliced = numbers[pieces], xp.concatenate([spliced, best])
     return count, pieces
@@ -58,7 +59,7 @@ def _loose_ends(backend: Backend, curves: Patches, joined: Array) -> Array:
     """The ends beyond which no joined patch reaches."""
     xp = backend.xp
     ends, along = _facing_ends(backend, curves, joined)
-    halves = HALF_LENGTH * xp.sqrt(curves.extents.variances[:, 0])[joined]
+    halves = HALF_LENGTH * curves.widths[joined]
     loose = xp.ones(2 * len(curves), bool)
     loose[ends[along + halves[:, ::-1] > halves]] = False
     return loose
