@@ -1,17 +1,15 @@
 // Sums over groups, in a fixed order so that results repeat. The twin of groups.py.
 
-// Lanes take every 32nd member and then add up in a fixed tree: a group can hold most of a cloud.
+// Adjacent threads take adjacent columns of one group.
 extern "C" __global__ void group_sums(long long count, const long long* offsets, const int* order,
                                       const double* values, int width, double* sums) {
-    const long long group = warp_item();
-    if (group >= count) return;
-    for (int column = 0; column < width; ++column) {
-        double total = 0;
-        for (long long at = offsets[group] + lane_index(); at < offsets[group + 1]; at += WARP)
-            total += values[(long long)order[at] * width + column];
-        for (int step = WARP / 2; step > 0; step /= 2) total += __shfl_xor_sync(ALL_LANES, total, step);
-        if (lane_index() == 0) sums[group * width + column] = total;
-    }
+    const long long item = thread_item();
+    if (item >= count) return;
+    const long long group = item / width, column = item % width;
+    double total = 0;
+    for (long long at = offsets[group]; at < offsets[group + 1]; ++at)
+        total += values[(long long)order[at] * width + column];
+    sums[item] = total;
 }
 
 extern "C" __global__ void group_samples(long long count, const long long* offsets, const int* order,

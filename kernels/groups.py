@@ -8,13 +8,16 @@ from numba import njit, prange
 def group_sums(
     count: int, offsets: np.ndarray, order: np.ndarray, values: np.ndarray, width: int, sums: np.ndarray
 ) -> None:
-    """Add up the rows `values[order[offsets[g] : offsets[g + 1]]]` of each group g."""
-    for group in prange(count):
+    """Add up the rows `values[order[offsets[g] : offsets[g + 1]]]` of each group g.
+
+    An item is one entry of `sums`.
+    """
+    for group in prange(count // width):
         for column in range(width):
-            total = 0.0
-            for at in range(offsets[group], offsets[group + 1]):
-                total += values[order[at], column]
-            sums[group, column] = total
+            sums[group, column] = 0.0
+        for at in range(offsets[group], offsets[group + 1]):
+            for column in range(width):
+                sums[group, column] += values[order[at], column]
 
 
 @njit(parallel=True, cache=True)

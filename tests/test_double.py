@@ -27,6 +27,8 @@ REFUSED = {
     "xp.add(a, a, out=a, where=a > 1)": TypeError,
     "xp.subtract.at(a, a, 1)": TypeError,
     "xp.add.at(a.astype('i2'), a, 1)": TypeError,
+    "xp.minimum.at(a / 3, a, 0.1)": TypeError,
+    "xp.maximum.at(a / 3, a, 0.1)": TypeError,
     "xp.maximum.accumulate(a)": NotImplementedError,
     "xp.minimum.reduceat(a, a)": NotImplementedError,
     "xp.multiply.at(a, a, 2)": NotImplementedError,

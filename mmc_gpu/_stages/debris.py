@@ -6,6 +6,7 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.components import components
 from mmc_gpu._stages.draws import uniform
+from mmc_gpu._stages.groups import tally
 from mmc_gpu._stages.kmeans import nearest
 
 DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
@@ -32,8 +33,8 @@ def tie_debris(
     degree = weighted.degrees(backend, rest)
     is_free &= degree > STRANDED * weighted.degrees(backend, graph)
     kept = (heads < tails) & is_free[heads] & is_free[tails]
-    _, piece = components(backend, n, heads[kept], tails[kept])
-    sizes = xp.bincount(piece)
+    found, piece = components(backend, n, heads[kept], tails[kept])
+    sizes = tally(backend, piece, found)
     is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
     debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
     kept &= is_core[heads]
@@ -42,7 +43,7 @@ def tie_debris(
         return edges
     hosts = core[nearest(backend, points[core], points[debris], method)[0]]
     # Ties that outweighed their host's other links would make a new sealed group.
-    ties = debris, hosts, degree[hosts] / xp.bincount(hosts)[hosts]
+    ties = debris, hosts, degree[hosts] / tally(backend, hosts, n)[hosts]
     return [xp.concatenate(pair) for pair in zip(edges, ties, strict=True)]
 
 

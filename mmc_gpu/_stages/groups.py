@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import math
+
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels import groups
+
+LONGEST_RUN = (
+    1024  # items that one thread adds up; a group can hold most of a cloud, and then takes two steps
+)
 
 
 class Groups:
@@ -19,12 +26,24 @@ class Groups:
         self.sizes = xp.diff(self.offsets)
 
     def sum(self, values: Array) -> Array:
-        xp = self.backend.xp
-        sums = xp.empty((self.count, *values.shape[1:]))
-        width = sums.size // max(self.count, 1)
-        rows = xp.ascontiguousarray(values, dtype=xp.float64).reshape(len(values), width)
-        out = sums.reshape(self.count, width)
-        self.backend.launch(groups.group_sums, self.count, self.offsets, self.order, rows, width, out)
+        """The float64 sum of each group's rows, added in the same order on every back end."""
+        xp, offsets, order = self.backend.xp, self.offsets, self.order
+        rows = xp.ascontiguousarray(values, dtype=xp.float64).reshape(
+            len(values), math.prod(values.shape[1:])
+        )
+        if self._has_long_group:
+            cuts = xp.sort(xp.concatenate([offsets, xp.arange(0, len(order), LONGEST_RUN)]))
+            rows = self._sum_runs(cuts, order, rows)
+            offsets, order = xp.searchsorted(cuts, offsets), xp.arange(len(rows), dtype=xp.int32)
+        return self._sum_runs(offsets, order, rows).reshape(self.count, *values.shape[1:])
+
+    @functools.cached_property
+    def _has_long_group(self) -> bool:
+        return len(self.order) > LONGEST_RUN and bool((self.sizes > LONGEST_RUN).any())
+
+    def _sum_runs(self, offsets: Array, order: Array, rows: Array) -> Array:
+        sums = self.backend.xp.empty((len(offsets) - 1, rows.shape[1]))
+        self.backend.launch(groups.group_sums, sums.size, offsets, order, rows, rows.shape[1], sums)
         return sums
 
     def sample(self, width: int) -> Array:
@@ -45,9 +64,12 @@ def tally(backend: Backend, labels: Array, count: int) -> Array:
 def cheapest(backend: Backend, labels: Array, costs: Array, count: int) -> Array:
     """For each label, the first of its items with the lowest cost, or -1 if it has none."""
     xp = backend.xp
-    lowest, first = xp.full(count, xp.inf), xp.full(count, len(labels), xp.int32)
-    xp.minimum.at(lowest, labels, costs)
-    winners = xp.flatnonzero(costs == lowest[labels]).astype(xp.int32)
+    # CuPy's `minimum.at` rounds float64 to float32. The bits of a magnitude, as an integer, sort as it does.
+    bits = xp.abs(costs).astype(xp.float64, copy=False).view(xp.int64)
+    keys = xp.where(costs < 0, -bits, bits)
+    lowest, first = xp.full(count, 2**63 - 1, xp.int64), xp.full(count, len(labels), xp.int32)
+    xp.minimum.at(lowest, labels, keys)
+    winners = xp.flatnonzero(keys == lowest[labels]).astype(xp.int32)
     xp.minimum.at(first, labels[winners], winners)
     return xp.where(first < len(labels), first, -1)
 

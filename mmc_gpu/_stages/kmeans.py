@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._stages import weighted
 from mmc_gpu._stages.draws import uniform
+from mmc_gpu._stages.groups import Groups
 from mmc_gpu._stages.neighbors import build_index
 
 RESTARTS = 24  # on embeddings about one start in eight finds the best optimum
@@ -31,8 +31,8 @@ def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int =
 
 def means(backend: Backend, rows: Array, labels: Array, count: int) -> Array:
     """The mean row under each label, or zeros where there is none."""
-    sums = weighted.multiply(backend, weighted.membership(backend, labels, count), rows)
-    return sums / backend.xp.maximum(backend.xp.bincount(labels, minlength=count), 1)[:, None]
+    groups = Groups(backend, labels, count)
+    return groups.sum(rows) / backend.xp.maximum(groups.sizes, 1)[:, None]
 
 
 def nearest(backend: Backend, rows: Array, queries: Array, method: str) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages import weighted
 from mmc_gpu._stages.eigen import lowest_modes, node_mass
+from mmc_gpu._stages.groups import Groups, cheapest, tally
 from mmc_gpu._stages.kmeans import kmeans, nearest
 
 MAX_VECTORS = 64  # past this many clusters we split in rounds, so that memory does not grow as n × K
@@ -30,8 +31,9 @@ def modes(backend: Backend, graph: Sparse, mass: Array, count: int, seed: int) -
     """`spectrum` for given masses."""
     xp = backend.xp
     found, piece = weighted.pieces(backend, graph)
-    largest = xp.argsort(-xp.bincount(piece), kind="stable")[:count]
-    null = (piece[:, None] == largest) / xp.sqrt(weighted.totals(backend, piece, found, mass)[largest])
+    members = Groups(backend, piece, found)
+    largest = xp.argsort(-members.sizes, kind="stable")[:count]
+    null = (piece[:, None] == largest) / xp.sqrt(members.sum(mass)[largest])
     if found >= count:
         return xp.zeros(count), null
     values, vectors = lowest_modes(backend, graph, mass, null, count - found, seed)
@@ -79,7 +81,7 @@ def label_core(
     """Label up to `count` components of at least `smallest` nodes by `split`, and the rest by nearness."""
     xp = backend.xp
     found, piece = weighted.pieces(backend, graph)
-    sizes = xp.bincount(piece)
+    sizes = tally(backend, piece, found)
     largest = xp.argsort(-sizes, kind="stable")[:count]
     needed = xp.cumsum(sizes[largest]) - sizes[largest] < count  # to have a node for every label
     is_kept = xp.zeros(found, dtype=bool)
@@ -90,10 +92,7 @@ def label_core(
     if len(rest):
         ids, gaps = nearest(backend, points[core], points[rest], "auto")
         # A component goes whole to the cluster that it comes closest to.
-        members = weighted.membership(backend, piece[rest], found)
-        closest, _ = weighted.best_columns(
-            backend, members, 1 / (gaps[members.indices].astype(float) + 1e-300)
-        )
+        closest = cheapest(backend, piece[rest], gaps, found)
         labels[rest] = labels[core[ids[closest[piece[rest]]]]]
     return labels
 

@@ -1,7 +1,7 @@
 """Operations on a weighted graph: a symmetric float64 CSR matrix with an empty diagonal.
 
 Weights lie on a binary grid (`symmetric_graph` rounds them), so a sum of weights is exact and comes out
-the same in any order. Every other sum goes through `multiply`.
+the same in any order. Every other sum goes through `multiply` or `Groups.sum`.
 """
 
 from __future__ import annotations
@@ -50,11 +50,6 @@ def membership(backend: Backend, labels: Array, count: int) -> Sparse:
     """The (count, n) matrix that sums rows by label."""
     xp, n = backend.xp, len(labels)
     return from_entries(backend, labels, xp.arange(n, dtype=xp.int32), xp.ones(n), (count, n))
-
-
-def totals(backend: Backend, labels: Array, count: int, values: Array) -> Array:
-    """The sum of `values` (n,) under each label."""
-    return multiply(backend, membership(backend, labels, count), values[:, None])[:, 0]
 
 
 def contract(backend: Backend, graph: Sparse, labels: Array, count: int) -> Sparse:

@@ -127,6 +127,8 @@ class Ufunc:
         self._only("at", SCATTER_TYPES)
         if a.dtype.str[1:] not in SCATTER_TYPES[self._name]:
             raise TypeError(f"cupy.{self._name}.at does not support {a.dtype}")
+        if self._name in ("minimum", "maximum") and a.dtype == np.float64:
+            raise TypeError(f"cupy.{self._name}.at rounds float64 to float32: scatter integer keys")
         target = unwrap(a)
         places = np.arange(a.size).reshape(a.shape)[unwrap(indices)]
         values = np.broadcast_to(np.asarray(operand(b)).astype(a.dtype), places.shape)
