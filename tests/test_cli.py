@@ -8,6 +8,7 @@ import pytest
 
 import mmc_gpu
 from mmc_gpu import datasets
+from mmc_gpu._stages.eigen import ConvergenceError
 from mmc_gpu.cli import main
 from mmc_gpu.io import write_labels
 
@@ -116,6 +117,14 @@ def test_the_estimators_errors_and_ctrl_c_get_one_line(run, monkeypatch):
 
     monkeypatch.setattr(mmc_gpu.MultiManifoldClustering, "fit", interrupt)
     assert run("cluster in.laz -o out.laz") == (130, {}, "mmc-gpu: interrupted\n")
+
+
+def test_an_eigensolver_that_does_not_converge_gets_one_line(run, monkeypatch):
+    def stall(*arguments):
+        raise ConvergenceError("The eigensolver did not converge.")
+
+    monkeypatch.setattr(mmc_gpu.MultiManifoldClustering, "fit", stall)
+    assert run("cluster in.laz -o out.laz") == (1, {}, "mmc-gpu: The eigensolver did not converge.\n")
 
 
 def test_demo(run, tmp_path):

@@ -74,12 +74,28 @@ def breaks_down(*_):
     raise np.linalg.LinAlgError("not positive definite")
 
 
-@pytest.mark.parametrize("solver", [breaks_down, lambda operator, start, *_: (None, start)])
+def breaks_down_in_other_words(*_):
+    try:
+        breaks_down()
+    except np.linalg.LinAlgError as error:
+        raise ValueError("eigh has failed in lobpcg iterations") from error
+
+
+@pytest.mark.parametrize(
+    "solver", [breaks_down, breaks_down_in_other_words, lambda operator, start, *_: (None, start)]
+)
 def test_a_solver_that_fails_or_stalls_gives_an_error(monkeypatch, solver):
     backend = CpuBackend()
     monkeypatch.setattr(backend, "lobpcg", solver)
     with pytest.raises(eigen.ConvergenceError, match=r"did not converge in 640 iterations .* 1,600 nodes"):
         spectrum(backend, graph_of(backend, 1600, grid(40)), 3, "normalized", 0)
+
+
+def test_other_errors_are_not_taken_for_a_breakdown(monkeypatch):
+    backend = CpuBackend()
+    monkeypatch.setattr(backend, "lobpcg", lambda operator, start, *_: start @ start)
+    with pytest.raises(ValueError, match="mismatch in its core dimension"):
+        spectrum(backend, graph_of(backend, 400, grid(20)), 3, "normalized", 0)
 
 
 def test_one_breakdown_is_survived(monkeypatch):

@@ -54,8 +54,10 @@ def lowest_modes(
         precondition = partial(problem.precondition, shift=_tolerance(values) / 10)
         try:
             _, block = backend.lobpcg(problem.apply, block, precondition, aim, iterations)
-        except (np.linalg.LinAlgError, ValueError):  # its directions became dependent, so shake them
-            block = block + problem.noise(width, seed + attempt)
+        except ValueError as error:
+            if not _is_breakdown(error):
+                raise
+            block = block + problem.noise(width, seed + attempt)  # its directions became dependent
         values, block, residuals = problem.ritz(block)
         worst = float(residuals[:count].max())
         if worst <= _tolerance(values):
@@ -65,6 +67,11 @@ def lowest_modes(
         f"(residual {worst:.1e}, needed {_tolerance(values):.1e}). Try fewer clusters, another "
         "random_state, or laplacian='normalized'."
     )
+
+
+def _is_breakdown(error: ValueError) -> bool:
+    """Whether a factorisation failed. SciPy and cupyx both raise a plain ValueError on top of some."""
+    return any(isinstance(each, np.linalg.LinAlgError) for each in (error, error.__context__))
 
 
 def _tolerance(values: Array) -> float:
