@@ -88,8 +88,9 @@ extern "C" __global__ void choose_patches(long long count, const double* points,
     double point[DIM], terms[TERMS], best = -1, best_height = infinity(), best_reach = infinity();
     for (int a = 0; a < DIM; ++a) point[a] = points[item * DIM + a];
     int choice = -1;
-    const long long stop = offsets[homes[item] + 1];
-    for (long long at = offsets[homes[item]]; at < stop; ++at) {
+    const int home = homes[item];
+    const long long stop = offsets[home + 1];
+    for (long long at = offsets[max(home, 0)]; at < stop; ++at) {  // a home of -1 has no candidates
         const long long patch = candidates[at];
         const double *centre = centres + patch * DIM, *precision = precisions + patch * DIM * DIM;
         double reach = 0;

@@ -85,6 +85,17 @@ def test_the_kernel_follows_a_path_of_many_hops(backend, is_gram):
     assert np.flatnonzero(backend.to_host(pairs)).tolist() == ends[:1]
 
 
+@pytest.mark.parametrize("way_on", [1, 33])
+def test_the_kernel_tries_both_stops_that_one_lane_reaches(backend, way_on):
+    offsets = np.stack([np.zeros(35), np.linspace(1, 2, 35)])  # out of the cone
+    offsets[:, [0, 1, 33, 34]] = [[0, 1, 2, 4], [0, 0, 0, 0]]
+    hops, pairs = np.zeros((1, 35), dtype=np.float32), np.arange(35)[None] == 34
+    hops[0, [0, way_on]] = 2.5**2, 3.5**2  # the start reaches 1 and 33, and only one of them the end
+    table, hops, pairs = map(backend.xp.asarray, (offsets, hops, pairs))
+    backend.launch(straight_paths, 1, table[None], 2, 35, 0, hops, 0.9, pairs)
+    assert np.flatnonzero(backend.to_host(pairs)).tolist() == [34]
+
+
 @pytest.mark.parametrize("unit", [1e-25, 1e25])
 def test_radii_are_in_the_users_units(unit):
     X = crossing_planes(60)

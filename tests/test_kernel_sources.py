@@ -49,3 +49,5 @@ def test_kernels_compile_for_sm_90_without_spills(path):
         assert set(kernels) == set(launch.declarations(path))
         spills = {name: each.spills for name, each in kernels.items() if each.spills}
         assert not spills, f"{variant}: __launch_bounds__(block, fewer_blocks) allows more registers"
+        if variant[0] <= 4:
+            assert not {name for name, each in kernels.items() if each.stack}, f"{variant}: local memory"

@@ -18,6 +18,8 @@ class Table:
         return len(getattr(self, fields(self)[0].name))
 
     def __getitem__(self, rows: Array) -> Self:
+        if rows.dtype == bool:  # on a GPU every use of a mask is a scan and a wait
+            rows = rows.nonzero()[0]
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __setitem__(self, rows: Array, other: Self) -> None:
@@ -54,12 +56,16 @@ def axes_of(points: Array) -> tuple[int, ...]:
 def fit_flats(backend: Backend, points: Array, members: Array) -> Flats:
     """Principal components of each row of `members`, a table of point ids padded with -1."""
     xp, (count, width), d = backend.xp, members.shape, points.shape[1]
-    fit = Flats(*(xp.empty((count, *shape)) for shape in ((d,), (d, d), (d,), (d, d))))
-    backend.launch(
-        flats.sample_moments, count, axes_of(points), points, members, width, fit.centres, fit.covariances
-    )
-    backend.launch(flats.principal_axes, count, axes_of(points), fit.covariances, fit.variances, fit.frames)
-    return fit
+    centres, covariances = xp.empty((count, d)), xp.empty((count, d, d))
+    backend.launch(flats.sample_moments, count, axes_of(points), points, members, width, centres, covariances)
+    return Flats(centres, covariances, *principal_axes(backend, covariances))
+
+
+def principal_axes(backend: Backend, covariances: Array) -> tuple[Array, Array]:
+    """Falling variances (g, d) and frames (g, d, d). cuSOLVER's batches need 8 kB of scratch per matrix."""
+    variances, frames = backend.xp.empty(covariances.shape[:2]), backend.xp.empty(covariances.shape)
+    backend.launch(flats.principal_axes, len(frames), axes_of(variances), covariances, variances, frames)
+    return variances, frames
 
 
 def fit_charts(
