@@ -182,7 +182,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     def _numbered(self, backend: Backend, cloud: Cloud, result: Result) -> Result:
         xp = backend.xp
-        smallest = self.min_cluster_size or (MIN_PIECE if self.n_clusters is None and result.patches else 1)
+        smallest = self.min_cluster_size or (
+            min(MIN_PIECE, len(cloud.inverse)) if self.n_clusters is None and result.patches else 1
+        )
         numbers = segments.rank_by_size(backend, result.labels[cloud.inverse], smallest)[0]
         if result.patch_labels is not None:
             result = replace(result, patch_labels=numbers[xp.minimum(result.patch_labels, len(numbers) - 1)])

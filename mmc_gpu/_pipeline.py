@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mmc_gpu._backends import Array
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu._job import Job, Result
 from mmc_gpu._readings import EASY_STRAIN, MIN_GROUND, USUAL, read_patches, seeds_of
 from mmc_gpu._stages.affinity import neighbor_graph, symmetric_graph
@@ -17,6 +17,8 @@ from mmc_gpu._stages.spectral import spectral_labels
 PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 FEW_PATCHES = 12  # per cluster; so coarse an atlas misplaces the tips that plain neighbours get right
 ISLAND = 0.05  # share of an average cluster from which a group of points counts as an island
+ISLAND_NEIGHBORS = (12, 6, 3)  # from enough to hold a random sample together to few enough to part a spiral
+ON_ISLANDS = 0.95  # share of the points; with more strays than that, gaps prove nothing
 SAME_PARTS = 0.8  # share of each island that carries one label, if islands and clusters are the same
 
 
@@ -31,8 +33,21 @@ def run(job: Job, cloud: Cloud) -> Result:
         basis = leading_axes(job.backend, cloud.points)
     if job.options.affinity == "tangent":
         # Searching all of an embedding for seeds would take longer than clustering it.
-        if cloud.points.shape[1] <= 3 or _thin_dimension(job, cloud, basis):
+        if (
+            cloud.points.shape[1] <= 3
+            or _thin_dimension(job, cloud, basis)
+            or (basis is not None and basis.shape[1] <= 2)
+        ):
             result = read_patches(job, space_of(job.backend, cloud, basis))
+            if (
+                result is None
+                and job.options.n_clusters is None
+                and basis is not None
+                and basis.shape[1] <= 2
+            ):
+                # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
+                spare = job.backend.xp.concatenate([basis, 0 * basis[:, :1]], axis=1)
+                result = read_patches(job, space_of(job.backend, cloud, spare))
             if result is not None and not _gaps_say_more(job, cloud.points, result):
                 return result
         if not job.options.given:
@@ -52,18 +67,24 @@ def _thin_dimension(job: Job, cloud: Cloud, basis: Array | None) -> int:
 
 
 def _gaps_say_more(job: Job, points: Array, result: Result) -> bool:
-    """Whether empty space alone parts the cloud into the count, where the patches are weak evidence."""
+    """Whether empty space alone parts the cloud into the clusters, where the patches are weak evidence."""
     backend, count = job.backend, job.options.n_clusters
-    is_strained = result.strain > EASY_STRAIN
-    if count is None or count == 1 or not (is_strained or result.graph.shape[0] < FEW_PATCHES * count):
+    is_strained, is_coarse = result.strain > EASY_STRAIN, result.graph.shape[0] < FEW_PATCHES * (count or 0)
+    if count is None or count == 1 or not (is_strained or is_coarse):
         return False
     sample, labels = backend.xp.ascontiguousarray(points[_probe(points)]), result.labels[_probe(points)]
-    found, islands = find_islands(backend, sample, ISLAND * len(sample) / count)
-    if found != count or is_strained:
-        return found == count
+    for k in ISLAND_NEIGHBORS:
+        found, islands = find_islands(backend, sample, k, ISLAND * len(sample) / count)
+        if found == count and float((islands >= 0).mean()) >= ON_ISLANDS:
+            return is_strained or _nearly_alike(backend, islands, labels, found)
+    return False
+
+
+def _nearly_alike(backend: Backend, islands: Array, labels: Array, count: int) -> bool:
+    """Whether the labels follow the islands but for some slips, rather than joining islands on purpose."""
     table = tally(backend, (islands * count + labels)[islands >= 0], count * count).reshape(count, count)
-    purities = table.max(axis=1) / table.sum(axis=1)
-    return SAME_PARTS <= float(purities.min()) < 1 and float(table.max(axis=0).min()) > 0
+    purity = min(float((table.max(axis) / (table.sum(axis) + 1e-9)).min()) for axis in (0, 1))
+    return purity >= SAME_PARTS and int((table > 0).sum()) > count
 
 
 def _by_neighbors(job: Job, points: Array) -> Result:

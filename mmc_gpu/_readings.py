@@ -79,7 +79,7 @@ def _read(job: Job, space: Space, seeds: Seeds, reading: Reading) -> Result | No
     # The annulus begins where patches stop being rivals, and hops reach about one ring of them.
     rule = options.rule(PathRule(PATH_ANGLE, 3 * RIVALS, RIVALS, 4 * seeds.dimension))
     with job.stage("patches"):
-        atlas = build_atlas(backend, points, seeds, rule.in_units_of(space.scale))
+        atlas = build_atlas(backend, points, space.quantum, seeds, rule.in_units_of(space.scale))
     if atlas is None or float(atlas.explained.mean()) < share:
         return None
     with job.stage("clusters"):

@@ -42,12 +42,14 @@ class Atlas:
     explained: Array  # (n,) whether the point lies on it
 
 
-def build_atlas(backend: Backend, points: Array, seeds: Seeds, rule: PathRule) -> Atlas | None:
+def build_atlas(
+    backend: Backend, points: Array, quantum: float, seeds: Seeds, rule: PathRule
+) -> Atlas | None:
     """Grow the seeds into an atlas, or give None if none of them lasts."""
-    patches = fit_patches(backend, points, seeds.members, seeds.dimensions, seeds.sizes)
+    patches = fit_patches(backend, points, seeds.members, seeds.dimensions, seeds.sizes, quantum)
     assignment = assign(backend, points, backend.xp.full(len(points), -1, backend.xp.int32), patches)
     for turn in range(WARM_UP + ROUNDS * (2 if len(patches) < FEW_PATCHES else 1)):
-        patches, samples, homes = refit(backend, points, assignment, patches)
+        patches, samples, homes = refit(backend, points, assignment, patches, quantum)
         if not len(patches):
             return None
         if turn >= WARM_UP:

@@ -7,7 +7,7 @@ from mmc_gpu._stages.components import components
 from mmc_gpu._stages.groups import renumber, tally
 from mmc_gpu._stages.neighbors import build_index, nearest_others
 
-NEIGHBORS = 5  # few enough to keep the arms of a spiral apart, enough to hold a random sample together
+NEIGHBORS = 6
 SPACING = 2.0  # times the cloud's usual spacing; stray returns are sparser than that
 MIN_CLUMP = 10
 SPACING_PROBES = 1000
@@ -32,11 +32,11 @@ def find_clumps(backend: Backend, points: Array, explained: Array) -> tuple[int,
     return int(large.sum()), clumps
 
 
-def find_islands(backend: Backend, points: Array, smallest: float) -> tuple[int, Array]:
-    """The groups of at least `smallest` points that empty space parts: their count, and labels or -1."""
+def find_islands(backend: Backend, points: Array, k: int, smallest: float) -> tuple[int, Array]:
+    """The groups of at least `smallest` points that mutual k-neighbours form: their count, and labels or -1."""
     xp = backend.xp
-    near = nearest_others(backend, points, NEIGHBORS, "exact")[0]
-    heads = xp.repeat(xp.arange(len(points), dtype=xp.int32), NEIGHBORS)
-    count, labels = components(backend, len(points), heads, near.ravel())
+    near, squared = nearest_others(backend, points, min(k, len(points) - 1), "exact")
+    heads, slots = xp.nonzero(squared <= squared[:, -1][near])
+    count, labels = components(backend, len(points), heads.astype(xp.int32), near[heads, slots])
     large = tally(backend, labels, count) >= smallest
     return int(large.sum()), renumber(backend, large)[labels]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages.affinity import symmetric_graph
@@ -24,19 +24,22 @@ CREASE_DISCOUNT = 4.0  # makes a cut along a crease that was too faint to part t
 class Clusters:
     labels: Array  # (n,)
     patch_labels: Array
-    strain: float = 0.0  # share of the points that were merged against the geometry; 1 after a split
+    strain: float = 0.0  # share of the points labelled against the geometry; 1 after a split
 
 
 def natural_clusters(backend: Backend, atlas: Atlas) -> Clusters:
     """One cluster per piece, and -1 for what is no curve or surface."""
-    xp, parts = backend.xp, facets_of(atlas.patches)
+    xp, patches = backend.xp, atlas.patches
+    parts = replace(facets_of(patches), noises=patches.charts.noises + patches.floors)
     pieces = pool(backend, parts, atlas.pieces, atlas.count)
     widths = xp.linalg.eigvalsh(pieces.covariances)[xp.arange(atlas.count), -pieces.dimensions]
     is_foliage = pieces.noises > xp.maximum(
         FOLIAGE_NOISE**2 * xp.median(parts.noises), FOLIAGE_THICKNESS**2 * widths
     )
     patch_labels = xp.where(is_foliage[atlas.pieces], -1, atlas.pieces)
-    return Clusters(xp.where(atlas.explained, patch_labels.take(atlas.homes), -1), patch_labels)
+    # Surfaces stand among trees, but where curves leave points over, another reading may follow them further.
+    strain = 1 - float(atlas.explained.mean()) if int(pieces.dimensions.max()) == 1 else 0.0
+    return Clusters(xp.where(atlas.explained, patch_labels.take(atlas.homes), -1), patch_labels, strain)
 
 
 def exact_clusters(

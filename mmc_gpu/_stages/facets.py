@@ -10,7 +10,7 @@ from mmc_gpu._stages.groups import Groups, contract, distinct_pairs
 from mmc_gpu._stages.patches import Patches
 from mmc_gpu.kernels import flats
 
-ROUGHNESS = 2.0  # variance about a shared flat that is allowed, over the variance within patches
+ROUGHNESS = 1.4  # variance about a shared flat that is allowed, over the variance within patches
 ROUNDS = 20  # enough for a face of any ordinary size; seams join what is left
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
 LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well

@@ -17,6 +17,7 @@ WIDE_SAMPLE = 160  # the same for a patch with the ring around it
 RIVALS = 10  # nearest patches that a point may move to in one round
 INLIER = 3.5  # standard deviations off the chart within which a point shapes its patch
 REACH = 4.5  # the same from the centre; a patch's own points lie within about 2
+CURVE_END = 3.0  # squared standard deviations from the centre to the end of an evenly filled curve
 NARROWEST = 0.05  # share of a patch's largest variance added to the others, so that a sliver can grow
 BLOATED = 0.6  # thickness over width at which a patch has swallowed clutter and is no chart
 OVERGROWN = 40  # points per dimension from which a patch is halved,
@@ -28,6 +29,7 @@ WIDENING = 2.0  # a chart may cover its neighbours if the noise variance grows n
 class Patches(Table):
     dimensions: Array
     sizes: Array
+    floors: Array  # the least noise variance we believe: rounding and higher-order terms live below it
     extents: Flats  # where the patch's points lie
     charts: Charts  # the shape they lie on
 
@@ -35,11 +37,6 @@ class Patches(Table):
     def widths(self) -> Array:
         """The standard deviation along the longest axis: half the radius of a round patch."""
         return self.extents.variances[:, 0] ** 0.5
-
-    @property
-    def floors(self) -> Array:
-        """The least noise variance we believe: rounding and higher-order terms live below it."""
-        return EXACT**2 * self.extents.variances[:, 0]
 
 
 @dataclass
@@ -54,9 +51,14 @@ class Assignment:
         return (self.heights <= limits.take(self.homes)) & (self.reaches <= reach**2)
 
 
-def fit_patches(backend: Backend, points: Array, members: Array, dimensions: Array, sizes: Array) -> Patches:
+def fit_patches(
+    backend: Backend, points: Array, members: Array, dimensions: Array, sizes: Array, quantum: float
+) -> Patches:
     extents = fit_flats(backend, points, members)
-    return Patches(dimensions, sizes, extents, fit_charts(backend, points, members, dimensions, extents))
+    floors = EXACT**2 * extents.variances[:, 0] + quantum**2 / 12
+    return Patches(
+        dimensions, sizes, floors, extents, fit_charts(backend, points, members, dimensions, extents)
+    )
 
 
 def nearest_patches(backend: Backend, patches: Patches) -> Array:
@@ -113,17 +115,20 @@ def choose(
         *(patches.dimensions, shapes.origins, shapes.frames, shapes.bends, noises),
         *(result.homes, result.heights, result.reaches),
     )
+    # A curve grows only at its ends, where its quadratic soon drifts off: allow more the further out it is.
+    beyond = xp.flatnonzero((patches.dimensions == 1).take(result.homes) & (result.reaches > CURVE_END))
+    result.heights[beyond] /= 1 + (result.reaches[beyond] / CURVE_END - 1) ** 2
     return result
 
 
 def refit(
-    backend: Backend, points: Array, assignment: Assignment, patches: Patches
+    backend: Backend, points: Array, assignment: Assignment, patches: Patches, quantum: float
 ) -> tuple[Patches, Array, Array]:
     """Fit patches to their inliers. Returns those that last, a sample of each for `widen`, and new homes."""
     xp = backend.xp
     homes, dimensions = _halve_overgrown(backend, points, assignment.homes, patches)
     groups = Groups(backend, xp.where(assignment.within(patches, INLIER), homes, -1), len(dimensions))
-    patches = fit_patches(backend, points, groups.sample(SAMPLE), dimensions, groups.sizes)
+    patches = fit_patches(backend, points, groups.sample(SAMPLE), dimensions, groups.sizes, quantum)
     narrowest = patches.extents.variances[xp.arange(len(patches)), dimensions - 1]
     kept = (groups.sizes >= term_count(dimensions) + 3) & (patches.charts.noises < BLOATED**2 * narrowest)
     samples = groups.sample(WIDE_SAMPLE // _ring(int(dimensions.max())))

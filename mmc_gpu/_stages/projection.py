@@ -22,16 +22,26 @@ class Space:
     rows: Array  # where each of the cloud's points went
     basis: Array | None
     scale: float
+    quantum: float  # the step to which coordinates were rounded
     room: int  # the highest dimension that would be a find
 
 
 def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice = slice(None)) -> Space:
     """The chosen points of the cloud on the axes of `basis`."""
-    points = project(backend, cloud.points[chosen], basis)
-    if basis is None:  # under the cosine metric all points lie on the unit sphere
-        return Space(points, slice(None), None, cloud.scale, points.shape[1] - 1 - (cloud.metric == "cosine"))
+    points, quantum = project(backend, cloud.points[chosen], basis), _quantum(backend, cloud.points)
+    if basis is None:
+        room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
+        return Space(points, slice(None), None, cloud.scale, quantum, room)
     order = spatial_order(backend, points)
-    return Space(points[order], backend.xp.argsort(order), basis, cloud.scale, points.shape[1] - 1)
+    return Space(points[order], backend.xp.argsort(order), basis, cloud.scale, quantum, points.shape[1] - 1)
+
+
+def _quantum(backend: Backend, points: Array) -> float:
+    """The smallest change of a coordinate between consecutive points: next to nothing unless rounded."""
+    stride = -(-len(points) // SAMPLE)
+    steps = backend.xp.abs(points[1::stride] - points[:-1:stride])
+    steps = steps[steps > 1e-6 * steps.max(axis=1, keepdims=True)]
+    return float(steps.min()) if len(steps) else 0.0
 
 
 def leading_axes(backend: Backend, points: Array) -> Array | None:

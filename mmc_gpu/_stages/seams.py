@@ -18,7 +18,9 @@ ROUGH_FACETS = 4  # a piece of this many facets is terrain, not a face, and its 
 ROUGH = 0.2  # it counts as this thick for its width,
 ROUGH_LIMIT = 8.0  # but no more than this many times its noise, so that exact data keeps shallow angles
 CURVE_THICKNESS = 0.1  # curves count as at most this thick; splicing mends what that leaves apart
-MIN_AGREEMENT = 0.35  # mean agreement along a seam at which its two sides are one manifold
+# The mean agreement along a seam at which its sides are one manifold. Sure seams go first, so that a
+# doubtful one is judged over the whole length of two grown pieces.
+BARS = (0.8, 0.65, 0.5, 0.35)
 DOUBT = 0.1  # weight of an imagined link that disagrees, so that a short or distant seam must be better
 
 
@@ -92,13 +94,15 @@ def join(backend: Backend, links: Links, facet_of: Array, sizes: Array) -> tuple
     agreeing = weights / (1 + links.misfits * xp.square(links.misfits))
     pairs, sums = pair_sums(backend, facet_of[links.pairs], xp.concatenate([weights, agreeing], axis=1))
     pieces, facets = xp.arange(len(sizes), dtype=xp.int32), xp.ones(len(sizes))
-    while True:
-        is_terrain = xp.maximum(facets[pairs[:, 0]], facets[pairs[:, 1]]) >= ROUGH_FACETS
-        agreement = xp.where(is_terrain, sums[:, 2], sums[:, 1]) / (sums[:, 0] + DOUBT)
-        smooth = xp.flatnonzero(agreement >= MIN_AGREEMENT)
-        if not len(smooth):
-            return len(sizes), pieces[facet_of]
-        count, numbers = contract(backend, pairs[smooth], -agreement[smooth], sizes)
-        groups = Groups(backend, numbers, count)
-        pieces, sizes, facets = numbers[pieces], groups.sum(sizes), groups.sum(facets)
-        pairs, sums = pair_sums(backend, numbers[pairs], sums)
+    for bar in BARS:
+        while True:
+            is_terrain = xp.maximum(facets[pairs[:, 0]], facets[pairs[:, 1]]) >= ROUGH_FACETS
+            agreement = xp.where(is_terrain, sums[:, 2], sums[:, 1]) / (sums[:, 0] + DOUBT)
+            smooth = xp.flatnonzero(agreement >= bar)
+            if not len(smooth):
+                break
+            count, numbers = contract(backend, pairs[smooth], -agreement[smooth], sizes)
+            groups = Groups(backend, numbers, count)
+            pieces, sizes, facets = numbers[pieces], groups.sum(sizes), groups.sum(facets)
+            pairs, sums = pair_sums(backend, numbers[pairs], sums)
+    return len(sizes), pieces[facet_of]

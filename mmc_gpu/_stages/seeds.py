@@ -77,7 +77,7 @@ def spread_out(backend: Backend, members: Array, thickness: Array, count: int) -
     grade = xp.floor(8 * xp.log2(xp.maximum(thickness, EXACT) / EXACT)).astype(xp.int64)
     ranks = xp.empty(len(members), xp.int32)
     ranks[xp.argsort(grade << 32 | (order * 2654435761 & 0xFFFFFFFF))] = order
-    inner = members.shape[1] // 4
+    inner = max(members.shape[1] // 4, 3)
     taken, picked = xp.zeros(count, bool), [order[:0]]
     for _ in range(PICKING_ROUNDS):
         best = xp.full(count, len(members), xp.int32)

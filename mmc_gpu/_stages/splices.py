@@ -14,7 +14,7 @@ from mmc_gpu._stages.groups import cheapest
 from mmc_gpu._stages.patches import Patches, nearest_patches, rival_pairs, widen
 from mmc_gpu._stages.seams import gaps_between, mismatch
 
-ANGLES = (10.0, 20.0, 30.0, 45.0)  # degrees; sure splices first, since longer arcs give better tangents
+ANGLES = (10.0, 20.0, 30.0, 45.0, 60.0)  # degrees; sure splices first, since longer arcs give better tangents
 STEP_COST = 8.0  # a sidestep of a third of the distance between the centres is as bad as a right angle
 GAP_COST = 0.12  # per log of the gap, so that an end prefers the next patch to the one after it
 HALF_LENGTH = 3**0.5  # of an evenly filled patch, in standard deviations
