@@ -9,7 +9,18 @@ from scipy import sparse
 
 from benchmarks.paper.figures import Panel, gallery
 from benchmarks.paper.graph_tools import degree_normalized, low_modes
-from benchmarks.paper.methods import COMPARABLE, Plan, default, on_graph, path_graph, radii, tune
+from benchmarks.paper.methods import (
+    COMPARABLE,
+    Outcome,
+    Plan,
+    Setting,
+    counts,
+    default,
+    on_graph,
+    path_graph,
+    radii,
+    tune,
+)
 from benchmarks.paper.report import Claim, Section
 from benchmarks.paper.scenes import Scene, thinned
 from mmc_gpu import datasets
@@ -25,21 +36,31 @@ def _radius_graph(X: np.ndarray, **setting: Any) -> sparse.csr_matrix:
     return path_graph(X, **radii(X, **setting))
 
 
+def _normalized_graph(X: np.ndarray, **setting: Any) -> sparse.csr_matrix:
+    return degree_normalized(_radius_graph(X, **setting))
+
+
+def _contest(draws: list[Scene], by_counts: list[Setting], by_radii: list[Setting]) -> dict[str, Outcome]:
+    radius = tune(on_graph(_radius_graph), draws, by_radii)
+    return {
+        "neighbour form": tune(on_graph(path_graph), draws, by_counts),
+        "radius form": radius,
+        "the same, degree-normalised": tune(on_graph(_normalized_graph), draws, [radius.setting]),
+        "default": tune(default, draws),
+    }
+
+
 def run(plan: Plan) -> Section:
+    on_lines = 4250 if plan.quick else 8500
     scenes = {
-        "lines": plan.draws(datasets.make, "uneven_lines", 2500),
+        "lines": [datasets.make("uneven_lines", on_lines)],
         "cone and plane": plan.draws(_cone_and_sparse_plane),
     }
-    graphs = {
-        "neighbour form": path_graph,
-        "radius form": _radius_graph,
-        "radius form, degree-normalised": lambda X, **setting: degree_normalized(_radius_graph(X, **setting)),
-    }
-    found = {
-        scene: {name: tune(on_graph(build), draws, plan.path_grid((6, 12))) for name, build in graphs.items()}
-        | {"default": tune(default, draws)}
-        for scene, draws in scenes.items()
-    }
+    settings = plan.path_grid((6, 12))
+    # A ball that suits the sparse line holds hundreds of collinear points of the dense one, which is slow:
+    # hence one draw and one setting.
+    radius_settings = {"lines": [counts(120, 20, 6)], "cone and plane": settings}
+    found = {scene: _contest(draws, settings, radius_settings[scene]) for scene, draws in scenes.items()}
     forms, normalised = {}, {}
     for scene, outcomes in found.items():
         by_counts, by_radii, by_degrees, _ = outcomes.values()
@@ -49,7 +70,8 @@ def run(plan: Plan) -> Section:
     before, after = _spread_on_uneven_sphere()
     normalised[f"it brings the uneven sphere's ratio from above {EQUAL} to below"] = after < EQUAL < before
     setup = (
-        "Two lines of 2,500 points in all, and a cone through a plane of 4,600; in each, one manifold is "
+        f"Two lines of {on_lines:,} points in all, and a cone through a plane of 4,600; in each, "
+        "one manifold is "
         "about three times as dense as the other. Separately, a sphere is sampled four times as densely at "
         "the poles as at the equator. Its first three nonzero eigenvalues should be equal: the largest is "
         f"{before:.2f} times the smallest without degree normalisation, and {after:.2f} times with it."

@@ -8,7 +8,17 @@ from scipy import sparse
 import mmc_gpu
 from benchmarks.paper.figures import Panel, gallery
 from benchmarks.paper.graph_tools import low_modes
-from benchmarks.paper.methods import Plan, counts, default, path_graph, published, published_radii, tune
+from benchmarks.paper.methods import (
+    Method,
+    Plan,
+    Setting,
+    counts,
+    default,
+    path_graph,
+    published,
+    published_radii,
+    tune,
+)
 from benchmarks.paper.report import Claim, Section
 from benchmarks.paper.scenes import thinned
 from mmc_gpu import datasets
@@ -61,7 +71,7 @@ def planes_and_lines(plan: Plan) -> Section:
     sizes = (120,) if plan.quick else (120, 240)
     settings = [counts(k_plus, 20, alpha) for k_plus in sizes for alpha in (7, 10)]
     theory = [setting | {"laplacian": "unnormalized"} for setting in settings]
-    methods = {
+    methods: dict[str, tuple[Method, Setting]] = {
         "radius form, D − W": (published_radii, tune(published_radii, [(X, y)], theory).setting),
         "neighbour form, normalised": (published, tune(published, [(X, y)], settings).setting),
         "default": (default, {}),

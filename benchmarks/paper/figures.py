@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from mmc_gpu._colors import label_colors
 
 PANEL_INCHES = 2.3
+INK = 6000  # the area of a small scene's dots together, in square points
 RIGHT, UP = np.array([0.42, 0.91, 0]), np.array([-0.31, 0.14, 0.94])  # a little off the x axis, from above
 
 
@@ -31,7 +32,14 @@ def gallery(rows: Sequence[Sequence[Panel]]) -> Figure:
             )
             order = np.argsort(view[:, -1])  # near points hide far ones
             colors = label_colors(_by_size(labels)[order]) / 255
-            axes.scatter(*view[order, :2].T, s=3, c=colors, linewidths=0)
+            axes.scatter(
+                view[order, 0],
+                view[order, 1],
+                s=max(3, INK / len(X)),
+                c=colors,
+                linewidths=0,
+                antialiased=False,
+            )
             axes.set_title(title, fontsize=9)
             axes.set_axis_off()
     return figure

@@ -34,7 +34,11 @@ def percent(share: float) -> str:
 
 def table(rows: Sequence[dict[str, object]]) -> str:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    lines = [headings, ["---"] * len(headings), *([row.get(h, "") for h in headings] for row in rows)]
+    lines: list[Sequence[object]] = [
+        headings,
+        ["---"] * len(headings),
+        *([row.get(h, "") for h in headings] for row in rows),
+    ]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
