@@ -70,11 +70,11 @@ def run(plan: Plan) -> Section:
     before, after = _spread_on_uneven_sphere()
     normalised[f"it brings the uneven sphere's ratio from above {EQUAL} to below"] = after < EQUAL < before
     setup = (
-        f"Two lines of {on_lines:,} points in all, and a cone through a plane of 4,600; in each, "
-        "one manifold is "
-        "about three times as dense as the other. Separately, a sphere is sampled four times as densely at "
-        "the poles as at the equator. Its first three nonzero eigenvalues should be equal: the largest is "
-        f"{before:.2f} times the smallest without degree normalisation, and {after:.2f} times with it."
+        f"Two lines of {on_lines:,} points in all, and a cone through a plane of 4,600; in each, one "
+        "manifold is about three times as dense as the other. Separately, a sphere is sampled four times "
+        "as densely at the poles as at the equator. Its first three nonzero eigenvalues should be equal: "
+        f"the largest is {before:.2f} times the smallest without degree normalisation, and {after:.2f} "
+        "times with it."
     )
     claims = [
         Claim("Under uneven density the radius form succeeds where the neighbour form fails", forms),
