@@ -16,7 +16,7 @@ def pair_gaps(
     widths: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
-    """The part of the chord that is over two standard deviations from both centres, over the summed widths."""
+    """The part of the chord beyond two standard deviations of both centres, over the summed widths."""
     for pair in prange(count):
         d = len(axes)
         first, second = pairs[pair, 0], pairs[pair, 1]

@@ -17,6 +17,7 @@ from mmc_gpu._options import COUNTS, RADII, Options
 from mmc_gpu._pipeline import run
 from mmc_gpu._stages import segments
 from mmc_gpu._stages.atlas import STRAY
+from mmc_gpu._stages.charts import MAX_DIMENSION
 from mmc_gpu._stages.groups import tally
 from mmc_gpu._stages.neighbors import build_index
 from mmc_gpu._stages.patches import assign
@@ -63,7 +64,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         Fields `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual`, the root mean
         square distance from the cluster's best flat, in the coordinates of X. NaN where one has no meaning.
     affinity_matrix_ : CSR matrix of shape (g, g)
-        The graph, whose nodes are patches or distinct points.
+        The graph, whose nodes are patches or points.
     nodes_ : array of shape (n,)
         Each point's node in that graph.
     settings_ : dict
@@ -141,7 +142,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """Label new points, of shape (q, d), by the chart they lie on, or else by the nearest fitted point."""
+        """Label new points, of shape (q, d), by the chart they lie on or the nearest fitted point."""
         check_is_fitted(self)
         cloud, result = self._cloud, self._result
         with select_backend(self.device_, cloud.points) as backend:
@@ -161,7 +162,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             return backend.deliver(labels.astype(xp.int32), like=X)
 
     def spectrum(self, count: int) -> tuple[Array, Array]:
-        """The graph Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""
+        """The Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""
         check_is_fitted(self)
         options, graph = self._options, self._result.graph
         if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
@@ -185,7 +186,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         smallest = self.min_cluster_size or (
             min(MIN_PIECE, len(cloud.inverse)) if self.n_clusters is None and result.patches else 1
         )
-        numbers = segments.rank_by_size(backend, result.labels[cloud.inverse], smallest)[0]
+        numbers = segments.rank_by_size(backend, result.labels[cloud.inverse], smallest)
         if result.patch_labels is not None:
             result = replace(result, patch_labels=numbers[xp.minimum(result.patch_labels, len(numbers) - 1)])
         return replace(result, labels=numbers[result.labels])
@@ -195,10 +196,11 @@ def _segments(backend: Backend, cloud: Cloud, result: Result) -> np.ndarray:
     xp, count = backend.xp, int(result.labels.max()) + 1
     dimensions = xp.zeros(count, xp.int32)
     if result.patches is not None and result.patch_labels is not None:
-        kinds = xp.bincount(
-            (result.patch_labels + 1) * 4 + result.patches.dimensions, minlength=4 * (count + 1)
+        width = MAX_DIMENSION + 1
+        kinds = tally(
+            backend, (result.patch_labels + 1) * width + result.patches.dimensions, (count + 1) * width
         )
-        dimensions = kinds.reshape(-1, 4)[1:].argmax(axis=1)
+        dimensions = kinds.reshape(-1, width)[1:].argmax(axis=1)
     table = segments.describe(
         backend, cloud.points, result.labels, tally(backend, cloud.inverse, len(cloud.points)), dimensions
     )

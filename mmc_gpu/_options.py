@@ -42,7 +42,7 @@ class Options:
 
     def rule(self, default: PathRule) -> PathRule:
         """The given parameters, with the missing ones in the proportions of `default`."""
-        given = {"alpha": default.alpha} | self.given
+        given: dict[str, Any] = {"alpha": default.alpha} | self.given
         if given.keys() & set(RADII):
             return PathRule(**given)
         counts = {name: getattr(default, name) for name in COUNTS}
@@ -51,5 +51,5 @@ class Options:
         k_plus, k_minus, kappa = (min(int(count * factor), MAX_NEIGHBORS) for count in counts.values())
         k_plus = max(k_plus, given.get("k_minus", 0) + 1)
         return PathRule(
-            **{"k_plus": k_plus, "k_minus": min(k_minus, k_plus - 1), "kappa": max(kappa, 1)} | given
+            **dict(zip(COUNTS, (k_plus, min(k_minus, k_plus - 1), max(kappa, 1)), strict=True)) | given
         )

@@ -80,7 +80,7 @@ def _read(job: Job, space: Space, seeds: Seeds, reading: Reading) -> Result | No
     rule = options.rule(PathRule(PATH_ANGLE, 3 * RIVALS, RIVALS, 4 * seeds.dimension))
     with job.stage("patches"):
         atlas = build_atlas(backend, points, space.quantum, seeds, rule.in_units_of(space.scale))
-    if atlas is None or float(atlas.explained.mean()) < share:
+    if atlas is None or (explained := float(atlas.explained.mean())) < share:
         return None
     with job.stage("clusters"):
         clusters = (
@@ -92,14 +92,10 @@ def _read(job: Job, space: Space, seeds: Seeds, reading: Reading) -> Result | No
             return None
         settings = _settings(backend, atlas, space.scale) | {"seed_size": reading.seed_size} | rule.as_dict()
         graph = patch_graph(backend, atlas)
+    # Surfaces stand among trees, but where curves leave points over, another reading may follow them further.
+    strain = clusters.strain + (1 - explained if seeds.dimension == 1 else 0)
     return Result(
-        clusters.labels,
-        graph,
-        atlas.homes,
-        settings,
-        atlas.patches,
-        clusters.patch_labels,
-        strain=clusters.strain,
+        clusters.labels, graph, atlas.homes, settings, atlas.patches, clusters.patch_labels, strain=strain
     )
 
 

@@ -91,5 +91,5 @@ def test_bad_options_are_named(options, message):
 
 def test_a_job_that_cannot_fit_is_refused_with_the_amount(monkeypatch):
     monkeypatch.setattr(CpuBackend, "free_bytes", lambda _: 2**20)
-    with pytest.raises(MemoryError, match=r"6,000 points in 3 dimensions need about .* GiB"):
+    with pytest.raises(MemoryError, match=r"6,000 points need about .* GiB"):
         cluster(X)

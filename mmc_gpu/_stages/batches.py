@@ -18,3 +18,12 @@ def batches(backend: Backend, count: int, row_bytes: int) -> Iterator[slice]:
         budget = max(budget, int(backend.free_bytes() * _SHARE_OF_FREE_MEMORY))
     step = max(1, budget // row_bytes)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def require_memory(backend: Backend, count: int, bytes_per_point: float) -> None:
+    needed, free = count * bytes_per_point, backend.free_bytes()
+    if needed > free:
+        raise MemoryError(
+            f"{count:,} points need about {needed / 2**30:.1f} GiB and {free / 2**30:.1f} GiB is free. "
+            "Free some memory, thin the points, or cluster a survey in tiles (--tiled)."
+        )

@@ -1,4 +1,4 @@
-"""Groups of points that only nearness holds together."""
+"""Blobs among the curves and surfaces, which may be clusters of a given count too."""
 
 from __future__ import annotations
 
@@ -30,13 +30,3 @@ def find_clumps(backend: Backend, points: Array, explained: Array) -> tuple[int,
     fringe = labels[near[xp.arange(len(left)), xp.argmax(labels[near] >= 0, axis=1)]]
     clumps[left] = xp.where(labels >= 0, labels, fringe)
     return int(large.sum()), clumps
-
-
-def find_islands(backend: Backend, points: Array, k: int, smallest: float) -> tuple[int, Array]:
-    """The groups of at least `smallest` points that mutual k-neighbours form: their count, and labels or -1."""
-    xp = backend.xp
-    near, squared = nearest_others(backend, points, min(k, len(points) - 1), "exact")
-    heads, slots = xp.nonzero(squared <= squared[:, -1][near])
-    count, labels = components(backend, len(points), heads.astype(xp.int32), near[heads, slots])
-    large = tally(backend, labels, count) >= smallest
-    return int(large.sum()), renumber(backend, large)[labels]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._stages.affinity import symmetric_graph
 from mmc_gpu._stages.atlas import Atlas
+from mmc_gpu._stages.charts import principal_axes
 from mmc_gpu._stages.clumps import find_clumps
 from mmc_gpu._stages.cuts import cut_labels
 from mmc_gpu._stages.facets import facets_of, pool
@@ -32,14 +33,12 @@ def natural_clusters(backend: Backend, atlas: Atlas) -> Clusters:
     xp, patches = backend.xp, atlas.patches
     parts = replace(facets_of(patches), noises=patches.charts.noises + patches.floors)
     pieces = pool(backend, parts, atlas.pieces, atlas.count)
-    widths = xp.linalg.eigvalsh(pieces.covariances)[xp.arange(atlas.count), -pieces.dimensions]
+    widths = principal_axes(backend, pieces.covariances)[0][xp.arange(atlas.count), pieces.dimensions - 1]
     is_foliage = pieces.noises > xp.maximum(
         FOLIAGE_NOISE**2 * xp.median(parts.noises), FOLIAGE_THICKNESS**2 * widths
     )
     patch_labels = xp.where(is_foliage[atlas.pieces], -1, atlas.pieces)
-    # Surfaces stand among trees, but where curves leave points over, another reading may follow them further.
-    strain = 1 - float(atlas.explained.mean()) if int(pieces.dimensions.max()) == 1 else 0.0
-    return Clusters(xp.where(atlas.explained, patch_labels.take(atlas.homes), -1), patch_labels, strain)
+    return Clusters(xp.where(atlas.explained, patch_labels.take(atlas.homes), -1), patch_labels)
 
 
 def exact_clusters(

@@ -116,7 +116,9 @@ def choose(
         *(result.homes, result.heights, result.reaches),
     )
     # A curve grows only at its ends, where its quadratic soon drifts off: allow more the further out it is.
-    beyond = xp.flatnonzero((patches.dimensions == 1).take(result.homes) & (result.reaches > CURVE_END))
+    beyond = xp.flatnonzero(
+        (patches.dimensions == 1).take(result.homes) & (result.reaches > CURVE_END) & (result.homes >= 0)
+    )
     result.heights[beyond] /= 1 + (result.reaches[beyond] / CURVE_END - 1) ** 2
     return result
 
@@ -136,7 +138,7 @@ def refit(
 
 
 def _halve_overgrown(backend: Backend, points: Array, homes: Array, patches: Patches) -> tuple[Array, Array]:
-    """Cut large patches across, if the halves would still be thin: a quadratic follows a curve only so far."""
+    """Cut large patches across, if the halves stay thin: a quadratic follows a curve only so far."""
     xp, extents = backend.xp, patches.extents
     overgrown = patches.sizes >= OVERGROWN * patches.dimensions
     overgrown &= patches.charts.noises < HALVABLE**2 * extents.variances[:, 0]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._stages.batches import batches
+from mmc_gpu._stages.batches import batches, require_memory
 from mmc_gpu._stages.ordering import MAX_SPATIAL_DIM, order_with_duplicates
 from mmc_gpu._stages.validation import checked_points
 
 METRICS = ("euclidean", "cosine")
-_BYTES_PER_POINT, _BYTES_PER_COORDINATE = 400, 8  # the peak of a whole job, from benchmarks.speed
+_BYTES_PER_POINT, _BYTES_PER_COORDINATE = 350, 8  # the least that a whole job takes
 _SAMPLE = 2048  # rows whose medians give the centre and the scale
 # Coordinates are clipped here, in units of the cloud's size, so that squared distances fit float32.
 # From so far away the whole cloud is a single point even to float64.
@@ -50,7 +50,7 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     if metric not in METRICS:
         raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
     X = checked_points(backend, X, metric)
-    _require_memory(backend, *X.shape)
+    require_memory(backend, len(X), _BYTES_PER_POINT + _BYTES_PER_COORDINATE * X.shape[1])
     xp = backend.xp
     if X.shape[1] <= MAX_SPATIAL_DIM:
         order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
@@ -62,15 +62,6 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     centre, scale = _centre_and_scale(backend, _coordinates(backend, X[_sample(distinct)], metric))
     points = _normalized(backend, X, metric, centre, scale, distinct)
     return Cloud(points, inverse, centre, scale, metric)
-
-
-def _require_memory(backend: Backend, n: int, d: int) -> None:
-    needed, free = n * (_BYTES_PER_POINT + _BYTES_PER_COORDINATE * d), backend.free_bytes()
-    if needed > free:
-        raise MemoryError(
-            f"{n:,} points in {d} dimensions need about {needed / 2**30:.1f} GiB and {free / 2**30:.1f} GiB "
-            "is free. Free some memory, thin the points, or cluster a survey in tiles (--tiled)."
-        )
 
 
 def _sample(rows: Array) -> Array:

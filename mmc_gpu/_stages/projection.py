@@ -11,7 +11,8 @@ from mmc_gpu._stages.ordering import spatial_order
 from mmc_gpu._stages.prepare import Cloud
 
 MAX_AXES = 8  # room for manifolds of three dimensions to stay apart; small enough for d × d moments
-SAMPLE = 2048
+SAMPLE = 2048  # points that give the axes
+PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
 NOISE_GAP = 30.0  # a drop in variance this large, down to a level tail, is where isotropic noise begins
 
@@ -24,6 +25,10 @@ class Space:
     scale: float
     quantum: float  # the step to which coordinates were rounded
     room: int  # the highest dimension that would be a find
+
+
+def probe(points: Array) -> slice:
+    return slice(None, None, -(-len(points) // PROBE))
 
 
 def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice = slice(None)) -> Space:

@@ -52,7 +52,7 @@ def gaps_between(backend: Backend, patches: Patches, pairs: Array) -> Array:
 
 
 def mismatch(backend: Backend, patches: Patches, pairs: Array) -> tuple[Array, Array]:
-    """The squared step between each pair's charts where the patches meet, and the squared sine of the turn."""
+    """The squared step between each pair's charts where they meet, and the squared sine of the turn."""
     centres, charts, (steps, turns) = (
         patches.extents.centres,
         patches.charts,

@@ -1,4 +1,4 @@
-"""Find neighbourhoods that look like a piece of a curve or surface, each at the finest scale where it does."""
+"""Find neighbourhoods that look like a curve or a surface, each at the finest scale where it does."""
 
 from __future__ import annotations
 

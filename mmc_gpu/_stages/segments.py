@@ -6,19 +6,19 @@ import numpy as np
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages.batches import batches
-from mmc_gpu._stages.groups import Groups
+from mmc_gpu._stages.groups import Groups, tally
 
 SAMPLE = 512  # points of a cluster that give its axes and residual
 
 
-def rank_by_size(backend: Backend, labels: Array, smallest: int) -> tuple[Array, Array]:
-    """New numbers, by falling size, for old labels and then for -1; and the sizes of those kept."""
+def rank_by_size(backend: Backend, labels: Array, smallest: int) -> Array:
+    """New numbers, by falling size, for the old labels and then for -1. Small clusters get -1."""
     xp = backend.xp
-    sizes = xp.bincount(labels + 1, minlength=2)[1:]
+    sizes = tally(backend, labels + 1, 2)[1:]
     order = xp.argsort(-sizes, kind="stable")[: int((sizes >= smallest).sum())]
     numbers = xp.full(len(sizes) + 1, -1, xp.int32)
     numbers[order] = xp.arange(len(order))
-    return numbers, sizes[order]
+    return numbers
 
 
 def describe(backend: Backend, points: Array, labels: Array, copies: Array, dimensions: Array) -> np.ndarray:
@@ -47,7 +47,7 @@ def describe(backend: Backend, points: Array, labels: Array, copies: Array, dime
 
 
 def _axes(backend: Backend, offsets: Array) -> tuple[Array, Array, Array]:
-    """Falling variances, and the first and last principal axes, through the smaller Gram matrix."""
+    """Falling variances, and the first and last principal axes. Many dimensions have no one normal."""
     xp, across = backend.xp, offsets.transpose(0, 2, 1)
     if offsets.shape[2] <= SAMPLE:
         variances, axes = xp.linalg.eigh(across @ offsets)

@@ -49,7 +49,7 @@ def splice(
 
 
 def _facing_ends(backend: Backend, curves: Patches, pairs: Array) -> tuple[Array, Array]:
-    """For both sides of each pair, its end towards the other (patch p has ends 2p and 2p + 1), and how far."""
+    """Each side's end towards the other (patch p has ends 2p and 2p + 1), and how far along that is."""
     centres = curves.extents.centres
     along = ((centres[pairs[:, ::-1]] - centres[pairs]) * curves.extents.frames[:, 0][pairs]).sum(axis=2)
     return 2 * pairs + (along > 0), backend.xp.abs(along)
