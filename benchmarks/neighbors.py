@@ -22,17 +22,18 @@ TOPICS, TOPIC_DIM = 50, 12
 CHECKED_ROWS = 200
 
 
-def embeddings(n: int, dim: int) -> np.ndarray:
-    """Overlapping topics, each a Gaussian of a few dimensions, with noise in all the others."""
+def embeddings(n: int, dim: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points and topics. Topics overlap; each is a Gaussian of a few dimensions, with noise in the rest."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, dim), dtype=np.float32)
-    for topic in np.array_split(X, TOPICS):
+    topics = rng.integers(TOPICS, size=n)
+    for topic in range(TOPICS):
+        rows = np.flatnonzero(topics == topic)
         basis = rng.standard_normal((TOPIC_DIM, dim)) / np.sqrt(TOPIC_DIM)
-        topic[:] = (
-            0.2 * topic + rng.standard_normal((len(topic), TOPIC_DIM)) @ basis + rng.standard_normal(dim)
+        X[rows] = (
+            0.2 * X[rows] + rng.standard_normal((len(rows), TOPIC_DIM)) @ basis + rng.normal(0, 0.3, dim)
         )
-    rng.shuffle(X)
-    return X
+    return X, topics
 
 
 def recall(points: np.ndarray, ids: np.ndarray) -> float:
@@ -56,7 +57,7 @@ def main() -> None:
     parser.add_argument("--device", choices=DEVICES, default="auto")
     options = parser.parse_args()
 
-    X = np.load(options.file) if options.file else embeddings(options.points, options.dim)
+    X = np.load(options.file) if options.file else embeddings(options.points, options.dim)[0]
     with select_backend(options.device) as backend:
         nearest_others(backend, prepare(backend, X[:1000]).points, 1, options.neighbors)  # compiles
         started, cpu_started = time.perf_counter(), time.process_time()

@@ -13,13 +13,13 @@ from mmc_gpu._stages.projection import probe
 
 NEIGHBORS = (12, 6, 3)  # from enough to hold a random sample together to few enough to part a spiral
 FEW_PATCHES = 25  # per cluster; so coarse an atlas misplaces points that plain neighbours get right
-SMALLEST = 0.05  # share of an average cluster from which a group of points is an island
+SMALLEST = 0.2  # share of an average cluster from which a group of points is an island
 ASHORE = 0.95  # share of the points on islands; with more strays than that, gaps prove nothing
 ALIKE = 0.8  # share of each island that carries one label, if islands and clusters are the same
 
 
 def prefer_islands(job: Job, points: Array, result: Result) -> Result:
-    """The islands, if the patches fit the count badly or differ from them only by slips; else `result`."""
+    """The islands, if `result` fits the count badly or differs from them only by slips; else `result`."""
     backend, count = job.backend, job.options.n_clusters or 0
     is_strained = result.strain > EASY_STRAIN
     if count < 2 or not (is_strained or result.graph.shape[0] < FEW_PATCHES * count):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mmc_gpu._backends import Array
 from mmc_gpu._islands import prefer_islands
 from mmc_gpu._job import Job, Result
@@ -31,7 +33,13 @@ def run(job: Job, cloud: Cloud) -> Result:
         if (result := _by_patches(job, cloud, basis)) is not None:
             return prefer_islands(job, cloud.points, result)
         if not job.options.given:
-            return _by_neighbors(job, cloud.points)
+            result = _by_neighbors(job, cloud.points)
+            # In space a gap is sure evidence, and a wide neighbourhood can jump it.
+            return (
+                prefer_islands(job, cloud.points, replace(result, strain=1))
+                if cloud.points.shape[1] <= 3
+                else result
+            )
     return _by_paths(job, cloud, _thin_dimension(job, cloud, basis))
 
 
@@ -87,5 +95,6 @@ def _published_rule(dimension: int, n: int) -> PathRule:
     """The authors' 6 : 4 : 1 with κ = 5 · 2^m. Without thin structure cones are empty, so hops are edges."""
     if not dimension:
         return PathRule(60.0, 10, 0, 10)
-    kappa = max(2, min(5 * 2**dimension, n // 50))
-    return PathRule(10.0, 6 * kappa, 4 * kappa, kappa)
+    # Small samples need smaller neighbourhoods, and so a wider cone to find a path in.
+    kappa = max(2, min(5 * 2**dimension, max(10, n // 300), n // 50))
+    return PathRule(10.0 if kappa == 5 * 2**dimension else 15.0, 6 * kappa, 4 * kappa, kappa)

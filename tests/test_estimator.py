@@ -84,7 +84,7 @@ def test_the_published_method_matches_the_reference(device):
 
 def test_missing_parameters_keep_the_papers_proportions():
     model = MultiManifoldClustering(2, affinity="path", k_plus=60, device="cpu")
-    model.fit(datasets.make("two_spheres", 4000)[0])
+    model.fit(datasets.make("two_spheres", 6000)[0])
     assert (model.k_plus_, model.k_minus_, model.kappa_, model.alpha_, model.r_) == (60, 40, 10, 10, None)
 
 

@@ -15,6 +15,7 @@ FEW = 4000  # below this many points every neighbourhood is tried: a face may ha
 MIN_SUPPORT = 0.25  # share of the overlapping neighbourhoods that must be thin too, to rule out luck
 MAX_COVERED = 0.3  # above this share of explained points, a coarse neighbourhood is a thin scene, not a face
 EXACT = 0.003  # thickness over width below which fits count as equally good
+SMOOTH = 0.08  # thickness over width below which a neighbourhood is clear of any crease
 PICKING_ROUNDS = 4
 
 
@@ -77,12 +78,15 @@ def spread_out(backend: Backend, members: Array, thickness: Array, count: int) -
     grade = xp.floor(8 * xp.log2(xp.maximum(thickness, EXACT) / EXACT)).astype(xp.int64)
     ranks = xp.empty(len(members), xp.int32)
     ranks[xp.argsort(grade << 32 | (order * 2654435761 & 0xFFFFFFFF))] = order
-    inner = max(members.shape[1] // 4, 3)
+    size = members.shape[1]
+    # Very thin neighbourhoods lie well inside a smooth surface, where fewer and larger patches do.
+    is_inner = (xp.arange(size) < max(size // 4, 3)) | ((thickness < SMOOTH) & (len(members) > FEW))[:, None]
+    inner = xp.where(is_inner, members, members[:, :1])
     taken, picked = xp.zeros(count, bool), [order[:0]]
     for _ in range(PICKING_ROUNDS):
         best = xp.full(count, len(members), xp.int32)
         xp.minimum.at(best, members[order].ravel(), xp.repeat(ranks[order], members.shape[1]))
-        picked.append(order[best[members[order, :inner]].min(axis=1) == ranks[order]])
+        picked.append(order[best[inner[order]].min(axis=1) == ranks[order]])
         taken[members[picked[-1]].ravel()] = True
-        order = order[~taken[members[order, :inner]].any(axis=1)]
+        order = order[~taken[inner[order]].any(axis=1)]
     return xp.sort(xp.concatenate(picked))

@@ -1,0 +1,78 @@
+"""Accuracy on default settings, beside scikit-learn's spectral clustering and HDBSCAN.
+
+python -m benchmarks.accuracy [--seed N] [--real NAME=GLOB ...]
+
+Each GLOB names .npz files that hold `X` and `y`, where a negative `y` is not scored. A row is their mean.
+"""
+
+from __future__ import annotations
+
+import argparse
+import glob
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.datasets import load_digits, make_blobs, make_moons
+
+import mmc_gpu
+from benchmarks import peers
+from mmc_gpu import datasets
+
+Cloud = tuple[np.ndarray, np.ndarray]
+CLEAN = "two_spheres", "three_planes", "sphere_line", "cone_plane", "dollar_sign", "three_lines"
+NOISY = "two_spheres", "three_planes", "three_lines"
+POINTS = 16_000
+METHODS = {
+    "mmc_gpu, count given": mmc_gpu.cluster,
+    "mmc_gpu, no count": lambda X, _: mmc_gpu.cluster(X),
+    "spectral, count given": peers.spectral,
+    "HDBSCAN, no count": peers.hdbscan,
+}
+
+
+def generated(seed: int) -> Iterator[tuple[str, Cloud]]:
+    for name in CLEAN:
+        yield name, datasets.make(name, POINTS, random_state=seed)
+    yield "planes at 10°", datasets.crossing_planes(POINTS, 10, random_state=seed)
+    yield "two_spheres, 1,500 points", datasets.make("two_spheres", 1500, random_state=seed)
+    for name in NOISY:
+        yield f"{name}, noise 0.01", datasets.make(name, POINTS, noise=0.01, random_state=seed)
+    yield "two_spheres, noise 0.03", datasets.make("two_spheres", POINTS, noise=0.03, random_state=seed)
+    yield "town", datasets.town(POINTS, random_state=seed)
+    yield "moons, noise 0.1", make_moons(2000, noise=0.1, random_state=seed)
+    yield "blobs, 20 dimensions", make_blobs(2000, 20, centers=6, random_state=seed)
+    yield "scikit-learn's digits", load_digits(return_X_y=True)
+
+
+def load(pattern: str) -> list[Cloud]:
+    paths = sorted(glob.glob(pattern))  # noqa: PTH207, as the pattern may be absolute
+    if not paths:
+        raise SystemExit(f"No file matches {pattern}.")
+    return [(data["X"], data["y"]) for data in map(np.load, paths)]
+
+
+def print_row(name: str, clouds: list[Cloud]) -> None:
+    scores = [
+        np.mean([datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds])
+        for method in METHODS.values()
+    ]
+    print(f"| {name} | " + " | ".join(f"{score:.3f}" for score in scores) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--real", nargs="*", default=[], metavar="NAME=GLOB")
+    arguments = parser.parse_args()
+    real = [(name, load(pattern)) for name, _, pattern in (each.partition("=") for each in arguments.real)]
+    print(
+        peers.machine(), "\n\n| scene | " + " | ".join(METHODS) + " |\n" + "|---" * (len(METHODS) + 1) + "|"
+    )
+    for name, cloud in generated(arguments.seed):
+        print_row(name, [cloud])
+    for name, clouds in real:
+        print_row(name, clouds)
+
+
+if __name__ == "__main__":
+    main()
