@@ -28,7 +28,7 @@ from mmc_gpu._backends import cuda
 WARM_UP_POINTS = 2000
 OURS = {"mmc_gpu, CPU": "cpu", "mmc_gpu, CUDA": "cuda"}
 PEERS = {
-    "CPU reference": lambda X, count: reference.cluster(X, count, k_plus=60, k_minus=40, kappa=10, alpha=15),
+    "CPU reference": lambda X, count: reference.cluster(X, count, k_plus=120, k_minus=80, kappa=20, alpha=15),
     "scikit-learn spectral": peers.spectral,
     "HDBSCAN": peers.hdbscan,
     "cuML spectral": peers.cuml_spectral,

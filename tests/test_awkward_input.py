@@ -50,6 +50,20 @@ def test_rounding_makes_no_terraces(tilt):
     assert accuracy(truth, cluster(np.round(points, 2), None)) > 0.99
 
 
+def test_a_small_part_above_an_exact_plane_is_not_flattened():
+    rng = np.random.default_rng(0)
+    ground = np.c_[rng.uniform(0, 100, (300_000, 2)), np.zeros(300_000)]
+    wire = np.c_[np.linspace(50, 53, 30), np.full(30, 50), np.full(30, 5)]
+    labels = cluster(np.r_[ground, wire], None)
+    assert set(labels[:-30]) == {0}
+    assert set(labels[-30:]) == {1}
+
+
+def test_two_distant_scenes_are_not_taken_for_a_line():
+    labels = cluster(np.r_[X, X + np.array([1e7, 2e7, 0])], None)
+    assert accuracy(np.r_[TRUTH, TRUTH + 2], labels) > 0.99
+
+
 def test_exact_grids():
     u, v = np.mgrid[-1:1:60j, -1:1:60j].reshape(2, -1)
     grids = np.r_[np.c_[u, v, 0 * u], np.c_[0 * u, v, u]]

@@ -176,3 +176,10 @@ def test_a_tight_spiral_keeps_its_arms():
     arms = [turn[:, None] * np.c_[np.cos(turn + phase), np.sin(turn + phase)] for phase in (0, 2.1, 4.2)]
     X, truth = scene(*arms, noise=0.02)
     assert accuracy(truth, mmc_gpu.cluster(X, 3, device="cpu")) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rounded_ridge_still_parts_two_faces(seed):
+    x, y = np.random.default_rng(seed).uniform(-1, 1, (2, 20_000))
+    X = scene(np.c_[x, y, np.tan(np.radians(12)) * np.hypot(x, 0.02)], noise=0.003)[0]
+    assert accuracy((x > 0).astype(int), mmc_gpu.cluster(X, device="cpu")) > 0.95

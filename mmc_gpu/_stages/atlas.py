@@ -92,7 +92,7 @@ def _join(
     across = backend.xp.flatnonzero(facet_of[links.pairs[:, 0]] != facet_of[links.pairs[:, 1]])
     wide = widen(backend, points, patches, samples, near, facet_of)
     links.misfits[across] = seams.seam_misfits(backend, patches, wide, links.pairs[across])
-    return seams.join(backend, links[across], facet_of, facets.sizes)
+    return seams.join(backend, links[across], facet_of, facets)
 
 
 def _needed(

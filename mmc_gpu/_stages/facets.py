@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._stages.charts import Table, axes_of
+from mmc_gpu._stages.charts import Table, axes_of, principal_axes
 from mmc_gpu._stages.groups import Groups, contract, distinct_pairs
 from mmc_gpu._stages.patches import Patches
 from mmc_gpu.kernels import flats
@@ -13,6 +13,9 @@ from mmc_gpu.kernels import flats
 ROUGHNESS = 1.4  # variance about a shared flat that is allowed, over the variance within patches
 ROUNDS = 20  # enough for a face of any ordinary size; seams join what is left
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
+PATIENT_ROUNDS = 4  # in which a patch waits for its best facet; by then those at a crease have chosen
+BEND = 4.0  # an arc turns through 4 times its thickness from its middle to its end, in radians
+KINK = 0.3  # the sine of an angle that flat stretches of one terrain may still have between them
 LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well
 
 
@@ -66,16 +69,29 @@ def flat_misfits(backend: Backend, facets: Facets, pairs: Array) -> Array:
     return xp.maximum(misfits[:, 0], misfits[:, 1])
 
 
+def meet_at_crease(backend: Backend, parts: Facets, pairs: Array) -> Array:
+    """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
+    xp, rows, (first, second) = backend.xp, backend.xp.arange(len(parts)), pairs.T
+    variances, frames = principal_axes(backend, parts.covariances)
+    thickness = xp.sqrt(variances[rows, parts.dimensions] / (variances[rows, parts.dimensions - 1] + 1e-300))
+    tangents = frames * (xp.arange(frames.shape[1]) < parts.dimensions[:, None])[:, :, None]
+    overlap = xp.square(tangents[first] @ tangents[second].transpose(0, 2, 1)).sum(axis=(1, 2))
+    bend = xp.maximum(BEND * (thickness[first] + thickness[second]), KINK)
+    return (parts.dimensions[first] > 1) & (parts.dimensions[first] - overlap > bend**2)
+
+
 def merge_flat(backend: Backend, patches: Patches, pairs: Array) -> tuple[Facets, Array]:
     """Returns the facets, and the facet of each patch."""
     xp = backend.xp
     facets, labels = facets_of(patches), xp.arange(len(patches), dtype=xp.int32)
-    for _ in range(ROUNDS):
+    for turn in range(ROUNDS):
         misfits = flat_misfits(backend, facets, pairs)
         fitting = xp.flatnonzero(misfits <= 1)
         if not len(fitting):
             break
-        count, numbers = contract(backend, pairs[fitting], misfits[fitting], facets.sizes)
+        count, numbers = contract(
+            backend, pairs[fitting], misfits[fitting], facets.sizes, turn >= PATIENT_ROUNDS
+        )
         facets, labels = pool(backend, facets, numbers, count), numbers[labels]
         pairs = distinct_pairs(backend, *numbers[pairs[misfits <= HOPELESS]].T)
     return facets, labels

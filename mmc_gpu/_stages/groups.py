@@ -90,15 +90,20 @@ def renumber(backend: Backend, kept: Array) -> Array:
     return xp.where(kept, xp.cumsum(kept) - 1, -1).astype(xp.int32)
 
 
-def contract(backend: Backend, pairs: Array, costs: Array, sizes: Array) -> tuple[int, Array]:
+def contract(
+    backend: Backend, pairs: Array, costs: Array, sizes: Array, hasty: bool = False
+) -> tuple[int, Array]:
     """One round of merging along `pairs`. Returns how many groups remain and each old group's new number.
 
     The smaller side takes its cheapest pair, and only into a group that stays put, so that no chain of
-    merges forms without the merged groups being compared again.
+    merges forms without the merged groups being compared again. If `hasty`, it settles for the cheapest of
+    the groups that stay put, and does not wait.
     """
     xp, (first, second) = backend.xp, pairs.T
     swap = sizes[first] > sizes[second]
     small, large = xp.where(swap, second, first), xp.where(swap, first, second)
+    if hasty:
+        costs = xp.where(tally(backend, small, len(sizes))[large] > 0, xp.inf, costs)
     best = cheapest(backend, small, costs, len(sizes))
     moves = (best >= 0) & (best[large[best]] < 0)
     numbers = renumber(backend, ~moves)

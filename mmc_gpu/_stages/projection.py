@@ -14,6 +14,7 @@ MAX_AXES = 8  # room for manifolds of three dimensions to stay apart; small enou
 SAMPLE = 2048  # points that give the axes
 PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
+LEVEL = 0.01  # of the spacing; more than rounding to float32 leaves, and less than any relief
 NOISE_GAP = 30.0  # a drop in variance this large, down to a level tail, is where isotropic noise begins
 
 
@@ -62,7 +63,19 @@ def leading_axes(backend: Backend, points: Array) -> Array | None:
         basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
     variances, turn = xp.linalg.eigh((sample @ basis).T @ (sample @ basis))
     count = _signal_axes(backend.to_host(variances)[::-1], float((sample**2).sum()), d)
-    return None if count == d else xp.ascontiguousarray((basis @ turn)[:, ::-1][:, :count])
+    axes = (basis @ turn)[:, ::-1]
+    if count == d or (d <= 3 and not _is_level(backend, points, axes[:, count:])):
+        return None
+    return xp.ascontiguousarray(axes[:, :count])
+
+
+def _is_level(backend: Backend, points: Array, normals: Array) -> bool:
+    """Whether no point leaves the flat. The sample can miss a small part, or flatten two distant ones."""
+    heights = points @ normals
+    steps = backend.xp.abs(points[1:][probe(points)] - points[:-1][probe(points)]).max(axis=1)
+    return len(points) < 3 or float((heights.max(axis=0) - heights.min(axis=0)).max()) <= LEVEL * float(
+        backend.xp.median(steps)
+    )
 
 
 def _signal_axes(variances: np.ndarray, total: float, d: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._stages.charts import Table, axes_of
+from mmc_gpu._stages.facets import Facets, meet_at_crease, pool
 from mmc_gpu._stages.graph import PathRule, annular_edges
 from mmc_gpu._stages.groups import Groups, contract, distinct_pairs, pair_sums
 from mmc_gpu._stages.patches import Patches
@@ -88,21 +89,22 @@ def seam_misfits(backend: Backend, patches: Patches, wide: Patches, pairs: Array
     return (step / STEP**2 + turn * width / TURN**2)[:, None] / tolerances
 
 
-def join(backend: Backend, links: Links, facet_of: Array, sizes: Array) -> tuple[int, Array]:
+def join(backend: Backend, links: Links, facet_of: Array, parts: Facets) -> tuple[int, Array]:
     """Merge facets while a whole seam agrees: one false link must not fuse two manifolds."""
     xp, weights = backend.xp, links.closeness[:, None]
     agreeing = weights / (1 + links.misfits * xp.square(links.misfits))
     pairs, sums = pair_sums(backend, facet_of[links.pairs], xp.concatenate([weights, agreeing], axis=1))
-    pieces, facets = xp.arange(len(sizes), dtype=xp.int32), xp.ones(len(sizes))
+    pieces, facets = xp.arange(len(parts), dtype=xp.int32), xp.ones(len(parts))
     for bar in BARS:
         while True:
             is_terrain = xp.maximum(facets[pairs[:, 0]], facets[pairs[:, 1]]) >= ROUGH_FACETS
             agreement = xp.where(is_terrain, sums[:, 2], sums[:, 1]) / (sums[:, 0] + DOUBT)
             smooth = xp.flatnonzero(agreement >= bar)
+            smooth = smooth[~meet_at_crease(backend, parts, pairs[smooth])]
             if not len(smooth):
                 break
-            count, numbers = contract(backend, pairs[smooth], -agreement[smooth], sizes)
-            groups = Groups(backend, numbers, count)
-            pieces, sizes, facets = numbers[pieces], groups.sum(sizes), groups.sum(facets)
+            count, numbers = contract(backend, pairs[smooth], -agreement[smooth], parts.sizes)
+            pieces, parts = numbers[pieces], pool(backend, parts, numbers, count)
+            facets = Groups(backend, numbers, count).sum(facets)
             pairs, sums = pair_sums(backend, numbers[pairs], sums)
-    return len(sizes), pieces[facet_of]
+    return len(parts), pieces[facet_of]
