@@ -23,14 +23,16 @@ class Reading(NamedTuple):
     max_dimension: int
     thickness: float  # over width, below which a neighbourhood is a seed
     share: float  # of the points that its patches must explain
+    patches: int = 1  # per cluster, that it must exceed
 
 
 USUAL = Reading(16, MAX_DIMENSION, THIN, 0.5)
 FINE_CURVES = Reading(8, 1, 0.15, 0.9)  # wires so close that the usual seeds take them for a ribbon
-THICK_CURVES = Reading(64, 1, 0.45, 0.95)  # curves that cross again before they have become thin
+THICK_CURVES = Reading(64, 1, 0.45, 0.95, 5)  # curves that cross again before they have become thin
 
 MOSTLY_CURVES = 0.3  # from this share of curve seeds, the surface seeds may be mere pairs of curves
 MIN_GROUND = 0.1  # with no count, surfaces need explain only this share: the rest may be forest
+MIN_EMBEDDED = 0.75  # beyond three dimensions, what patches leave over is classes, not clutter
 EASY_STRAIN = 0.05  # a reading that fits the count this well ends the search
 RIVAL_STRAIN = 0.25  # a later reading that fits it worse replaces nothing
 PATH_ANGLE = 25.0  # degrees; the centres of patches zigzag, and agreement does the fine work
@@ -74,6 +76,8 @@ def _read(job: Job, space: Space, seeds: Seeds, reading: Reading) -> Result | No
     if not len(seeds):
         return None
     share = MIN_GROUND if options.n_clusters is None and seeds.dimension > 1 else reading.share
+    if (points.shape[1] if space.basis is None else len(space.basis)) > 3:
+        share = max(share, MIN_EMBEDDED)
     if int(seeds.sizes.sum()) < share / 2 * len(points):  # patches grow, but not that much
         return None
     # The annulus begins where patches stop being rivals, and hops reach about one ring of them.
@@ -81,6 +85,8 @@ def _read(job: Job, space: Space, seeds: Seeds, reading: Reading) -> Result | No
     with job.stage("patches"):
         atlas = build_atlas(backend, points, space.quantum, seeds, rule.in_units_of(space.scale))
     if atlas is None or (explained := float(atlas.explained.mean())) < share:
+        return None
+    if len(atlas.patches) <= reading.patches * (options.n_clusters or 0):
         return None
     with job.stage("clusters"):
         clusters = (

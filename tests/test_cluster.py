@@ -183,3 +183,24 @@ def test_a_rounded_ridge_still_parts_two_faces(seed):
     x, y = np.random.default_rng(seed).uniform(-1, 1, (2, 20_000))
     X = scene(np.c_[x, y, np.tan(np.radians(12)) * np.hypot(x, 0.02)], noise=0.003)[0]
     assert accuracy((x > 0).astype(int), mmc_gpu.cluster(X, device="cpu")) > 0.95
+
+
+def test_a_slight_kink_parts_two_large_faces():
+    x, y = np.random.default_rng(0).uniform(-8, 8, (2, 8000))
+    X = scene(np.c_[x, y, np.tan(np.radians(8)) * np.maximum(x, 0)], noise=0.04)[0]
+    assert accuracy((x > 0).astype(int), mmc_gpu.cluster(X, device="cpu")) > 0.95
+
+
+@pytest.mark.parametrize("seed", [5, 7, 11])
+def test_thick_moons_are_not_read_from_a_handful_of_patches(seed):
+    X, truth = make_moons(2000, noise=0.1, random_state=seed)
+    assert accuracy(truth, mmc_gpu.cluster(X, 2, device="cpu")) > 0.99
+
+
+def test_one_thin_class_does_not_make_clutter_of_an_embedding():
+    X, truth = make_blobs(3000, 30, centers=4, center_box=(-20, 20), random_state=0)
+    thin = truth == 0
+    X[thin] = X[thin].mean(axis=0) + flat(
+        thin.sum(), [0] * 30, *np.random.default_rng(0).normal(size=(2, 30))
+    )
+    assert accuracy(truth, mmc_gpu.cluster(X, device="cpu")) > 0.99

@@ -44,10 +44,8 @@ def natural_clusters(backend: Backend, atlas: Atlas) -> Clusters:
 def exact_clusters(
     backend: Backend, points: Array, atlas: Atlas, count: int, laplacian: str, seed: int
 ) -> Clusters | None:
-    """`count` clusters that hold every point, or None if there are too few patches to make them from."""
+    """`count` clusters that hold every point, or None if one would be empty. Needs more patches than that."""
     xp = backend.xp
-    if len(atlas.patches) <= count:
-        return None
     clump_count, clumps = find_clumps(backend, points, atlas.explained)
     sizes = Groups(backend, atlas.pieces, atlas.count).sum(atlas.patches.sizes)
     if int((sizes >= min(SCRAP_POINTS, SCRAP_SHARE * len(points) / count)).sum()) + clump_count >= count:

@@ -15,7 +15,8 @@ ROUNDS = 20  # enough for a face of any ordinary size; seams join what is left
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
 PATIENT_ROUNDS = 4  # in which a patch waits for its best facet; by then those at a crease have chosen
 BEND = 4.0  # an arc turns through 4 times its thickness from its middle to its end, in radians
-KINK = 0.3  # the sine of an angle that flat stretches of one terrain may still have between them
+PATCH_POINTS = 50  # in a part no larger than a patch, noise and bend cannot be told apart
+KINK = 0.1  # the sine of an angle that flat stretches of one terrain may still have between them
 LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well
 
 
@@ -73,7 +74,11 @@ def meet_at_crease(backend: Backend, parts: Facets, pairs: Array) -> Array:
     """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
     xp, rows, (first, second) = backend.xp, backend.xp.arange(len(parts)), pairs.T
     variances, frames = principal_axes(backend, parts.covariances)
-    thickness = xp.sqrt(variances[rows, parts.dimensions] / (variances[rows, parts.dimensions - 1] + 1e-300))
+    # The larger a part, the surer we are of how much of its relief is mere noise.
+    relief = variances[rows, parts.dimensions] - parts.noises * xp.maximum(
+        1 - xp.sqrt(PATCH_POINTS / parts.sizes), 0
+    )
+    thickness = xp.sqrt(xp.maximum(relief, 0) / (variances[rows, parts.dimensions - 1] + 1e-300))
     tangents = frames * (xp.arange(frames.shape[1]) < parts.dimensions[:, None])[:, :, None]
     overlap = xp.square(tangents[first] @ tangents[second].transpose(0, 2, 1)).sum(axis=(1, 2))
     bend = xp.maximum(BEND * (thickness[first] + thickness[second]), KINK)
