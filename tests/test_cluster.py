@@ -73,11 +73,11 @@ def test_crossing_circles_are_followed_all_the_way_round(device):
     assert accuracy(truth, mmc_gpu.cluster(X, device=device)) > 0.98
 
 
-def test_close_wires_are_no_ribbon():
+def test_close_wires_are_no_ribbon(device):
     along = np.random.default_rng(0).uniform(-25, 25, (3, 400))
     wires = [np.c_[x, np.full(400, 0.9 * side), x**2 / 400] for side, x in enumerate(along)]
     X, truth = scene(*wires, noise=0.03)
-    assert accuracy(truth, mmc_gpu.cluster(X, 3, device="cpu")) > 0.98
+    assert accuracy(truth, mmc_gpu.cluster(X, 3, device=device)) > 0.98
 
 
 def test_scan_rings_are_one_ground():
@@ -142,8 +142,8 @@ def test_any_count_is_delivered_in_falling_size(count):
 @pytest.mark.parametrize(
     "axes", [[[1, 2]], [[1, 2, 3]], [[1, 0, 0], [0, 1, 0]], [[1, 0, 2, 0, 1], [0, 1, 0, 1, 0]]]
 )
-def test_one_exact_flat_is_one_cluster(axes):
-    model = MultiManifoldClustering(device="cpu").fit(flat(3000, [5] * len(axes[0]), *axes))
+def test_one_exact_flat_is_one_cluster(device, axes):
+    model = MultiManifoldClustering(device=device).fit(flat(3000, [5] * len(axes[0]), *axes))
     assert model.segments_[["size", "dimension"]].tolist() == [(3000, len(axes))]
 
 
@@ -171,11 +171,11 @@ def test_ordinary_data_does_as_well_as_spectral_clustering(make, seed):
     assert accuracy(truth, ours) >= accuracy(truth, peer) - 0.001  # a point midway can go to either side
 
 
-def test_a_tight_spiral_keeps_its_arms():
+def test_a_tight_spiral_keeps_its_arms(device):
     turn = np.linspace(1.5, 9, 100)
     arms = [turn[:, None] * np.c_[np.cos(turn + phase), np.sin(turn + phase)] for phase in (0, 2.1, 4.2)]
     X, truth = scene(*arms, noise=0.02)
-    assert accuracy(truth, mmc_gpu.cluster(X, 3, device="cpu")) == 1
+    assert accuracy(truth, mmc_gpu.cluster(X, 3, device=device)) == 1
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,10 +8,19 @@ import mmc_gpu
 from benchmarks import gpu_check
 from mmc_gpu import datasets
 
+
+def scan_rings():
+    radius, turn = np.meshgrid(np.linspace(4, 9, 12), np.linspace(0, 1, 300))
+    ground = np.stack([radius * np.cos(turn), radius * np.sin(turn), 0 * turn], axis=-1).reshape(-1, 3)
+    return ground + np.random.default_rng(0).normal(0, 0.003, ground.shape)
+
+
 JOBS = {
     "default": (datasets.make("two_spheres", 1500)[0], {"n_clusters": 2}),
     "path": (datasets.make("three_lines", 600)[0], {"n_clusters": 3, "affinity": "path"}),
     "no count": (datasets.town(1500)[0], {}),
+    "split": (datasets.make("three_planes", 1500)[0], {"n_clusters": 5}),
+    "scan rings": (scan_rings(), {"n_clusters": 2}),
     "embedding": (make_blobs(600, 20, random_state=0)[0], {"n_clusters": 3}),
 }
 

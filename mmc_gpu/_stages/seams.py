@@ -54,11 +54,8 @@ def gaps_between(backend: Backend, patches: Patches, pairs: Array) -> Array:
 
 def mismatch(backend: Backend, patches: Patches, pairs: Array) -> tuple[Array, Array]:
     """The squared step between each pair's charts where they meet, and the squared sine of the turn."""
-    centres, charts, (steps, turns) = (
-        patches.extents.centres,
-        patches.charts,
-        backend.xp.empty((2, len(pairs))),
-    )
+    centres, charts = patches.extents.centres, patches.charts
+    steps, turns = backend.xp.empty((2, len(pairs)))
     shapes = patches.dimensions, charts.origins, charts.frames, charts.bends
     backend.launch(
         seams.pair_mismatches,
