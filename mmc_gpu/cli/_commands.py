@@ -15,9 +15,9 @@ from mmc_gpu import datasets
 from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import PICTURE_SUFFIXES, plot
 from mmc_gpu.io import FileError, write_labels, write_segments
-from mmc_gpu.io._columns import Request, Table
 from mmc_gpu.io._read import read_table
 from mmc_gpu.io._safety import check_writable
+from mmc_gpu.io._table import Request, Table
 from mmc_gpu.io._write import check_output, same_file
 
 MODEL_OPTIONS = (

@@ -16,10 +16,10 @@ from mmc_gpu.distributed._run import Job, Summary, check_options, run
 from mmc_gpu.distributed._store import Store, stamp
 from mmc_gpu.distributed._tasks import final_labels
 from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
-from mmc_gpu.io._columns import Request
 from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES
 from mmc_gpu.io._las_output import copy_las
 from mmc_gpu.io._safety import check_writable, replacing
+from mmc_gpu.io._table import Request
 
 
 def cluster_files(

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmc_gpu.distributed._run import not_spatial
-from mmc_gpu.io._columns import Request
 from mmc_gpu.io._las import LAS_SUFFIXES, declares_degrees, las_table, open_las, projection_records
 from mmc_gpu.io._read import refuse_degrees
 from mmc_gpu.io._safety import FileError, reading
+from mmc_gpu.io._table import Request
 from mmc_gpu.io._write import same_file
 
 if TYPE_CHECKING:

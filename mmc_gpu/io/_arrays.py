@@ -10,8 +10,6 @@ import numpy as np
 
 from mmc_gpu.io._columns import (
     SCAN_COLUMNS,
-    Request,
-    Table,
     choose_columns,
     class_column,
     find_axes,
@@ -19,6 +17,7 @@ from mmc_gpu.io._columns import (
     says_degrees,
 )
 from mmc_gpu.io._safety import UnusableError
+from mmc_gpu.io._table import Request, Table
 
 SAMPLE_ROWS = 1000
 KITTI_RECORD = np.dtype([(name, "<f4") for name in ("x", "y", "z", "reflectance")])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,24 +24,6 @@ ATTRIBUTES = {
 }
 SCAN_COLUMNS = 9  # x y z, a normal and a colour; a wider table of fractions is an embedding
 NAMES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked of a file; see `read_points`."""
-
-    columns: str | None = None
-    classes: Sequence[int] | None = None
-    cartesian: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    """What a reader found."""
-
-    points: np.ndarray  # (n, d) float64
-    wanted: np.ndarray  # (n,) bool; false where a row is left out on purpose
-    in_degrees: bool | None = None  # None where the file does not say
 
 
 def plain(name: str) -> str:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmc_gpu.io._columns import Request, Table, choose_columns
+from mmc_gpu.io._columns import choose_columns
 from mmc_gpu.io._las_checks import check_counts
 from mmc_gpu.io._safety import UnusableError
+from mmc_gpu.io._table import Request, Table
 
 if TYPE_CHECKING:
     import laspy

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mmc_gpu.io._arrays import read_kitti, read_npy, read_npz, read_pcd, read_ply
-from mmc_gpu.io._columns import Request, Table
 from mmc_gpu.io._las import LAS_SUFFIXES, read_las
 from mmc_gpu.io._safety import UnusableError, reading
+from mmc_gpu.io._table import Request, Table
 from mmc_gpu.io._text import read_text
 
 READERS: dict[str, Callable[[Path, Request], Table]] = {

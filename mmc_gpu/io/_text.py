@@ -14,8 +14,9 @@ from statistics import median_high, mode
 
 import numpy as np
 
-from mmc_gpu.io._columns import Request, Table, choose_columns, class_column, find_axes, says_degrees
+from mmc_gpu.io._columns import choose_columns, class_column, find_axes, says_degrees
 from mmc_gpu.io._safety import UnusableError
+from mmc_gpu.io._table import Request, Table
 
 DELIMITERS = ";\t|, "  # in order of preference
 SAMPLE_LINES = 200
