@@ -4,4 +4,6 @@ A kernel's first argument is the number of items it works on. Arrays are C-conti
 caller, outputs included. Widths that vary are passed as integers, since CUDA sees only pointers. An
 argument named `axes` is `tuple(range(d))`: its length is a compile-time constant, which Numba reads
 from the tuple's type and CUDA receives as the macro `DIM` in place of the argument.
+
+Callers pass the count as a number. Inside a `@kernel` it stands for one thread's part: see `_kernel.py`.
 """

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from mmc_gpu.kernels._kernel import Count, kernel, my_items
 
 # Just under 1 and near no simple fraction, so that the points of a regular grid do not fall on the walls
 # between cells, where rounding would pick their side.
 FILL = 0.9973205080756888
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def bound_runs(
-    count: int,
+    count: Count,
     starts: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
@@ -21,7 +22,7 @@ def bound_runs(
     run_upper: np.ndarray,
 ) -> None:
     """Write the box around boxes `starts[run]` to `starts[run + 1]`, for each run. No run is empty."""
-    for run in range(count):
+    for run in my_items(count):
         for axis in range(dim):
             low, high = np.inf, -np.inf
             for row in range(starts[run], starts[run + 1]):
@@ -31,9 +32,9 @@ def bound_runs(
             run_upper[run, axis] = high
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def morton_codes(
-    count: int,
+    count: Count,
     points: np.ndarray,
     box_of: np.ndarray,
     lower: np.ndarray,
@@ -48,7 +49,7 @@ def morton_codes(
     difference overflows.
     """
     bits = min(63 // dim, 32)
-    for point in range(count):
+    for point in my_items(count):
         box = box_of[point]
         side = 5e-324
         for axis in range(dim):

@@ -5,7 +5,9 @@ u, v, w. Its terms are 1, u, v, w, uu, uv, vv, uw, vw, ww, less those that the s
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
+
+from mmc_gpu.kernels._kernel import Count, kernel, my_items
 
 MAX_DIMENSION = 3
 RIDGE = 1e-7  # a term that the others explain this well is dropped
@@ -38,9 +40,9 @@ def _fill_terms(most: int, dimension: int, local: np.ndarray, terms: np.ndarray)
             terms[1 + most + a * (a + 1) // 2 + b] = terms[1 + a] * terms[1 + b]
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def fit_bends(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     points: np.ndarray,
     members: np.ndarray,
@@ -55,11 +57,11 @@ def fit_bends(
 
     `residuals` gets the sum of squares that the unshrunk quadratics leave. `bends` must start as zeros.
     """
-    for chart in prange(count):
-        d = len(axes)
-        most = min(d - 1, MAX_DIMENSION)
-        size = (most + 1) * (most + 2) // 2
-        local, terms, solution, gram = np.empty(d), np.empty(size), np.empty(size), np.empty((size, size))
+    d = len(axes)
+    most = min(d - 1, MAX_DIMENSION)
+    size = (most + 1) * (most + 2) // 2
+    local, terms, solution, gram = np.empty(d), np.empty(size), np.empty(size), np.empty((size, size))
+    for chart in my_items(count):
         dimension = dimensions[chart]
         curved = dimension * (dimension + 1) // 2
         residual = 0.0
@@ -106,9 +108,9 @@ def fit_bends(
         residuals[chart] = residual
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def choose_patches(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     points: np.ndarray,
     homes: np.ndarray,
@@ -132,11 +134,11 @@ def choose_patches(
     distance from the centre in standard deviations. Both densities have heavy tails, so that an exact chart
     can claim a distant point and one stray return cannot rule a patch out.
     """
-    for point in prange(count):
-        d = len(axes)
-        most = min(d - 1, MAX_DIMENSION)
-        size = (most + 1) * (most + 2) // 2
-        local, terms = np.empty(d), np.empty(size)
+    d = len(axes)
+    most = min(d - 1, MAX_DIMENSION)
+    size = (most + 1) * (most + 2) // 2
+    local, terms = np.empty(d), np.empty(size)
+    for point in my_items(count):
         best, choice, best_height, best_reach = -1.0, -1, np.inf, np.inf
         for at in range(offsets[homes[point]], offsets[homes[point] + 1]):
             patch = candidates[at]

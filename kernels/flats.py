@@ -1,7 +1,9 @@
 """Moments and principal axes of small groups of points. The twin of flats.cu."""
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
+
+from mmc_gpu.kernels._kernel import Count, kernel, my_items
 
 SWEEPS = 12  # Jacobi's method converges quadratically; 8 x 8 matrices need about six sweeps
 SETTLED = 1e-8  # off-diagonal entries below this share of the trace are left alone
@@ -42,9 +44,9 @@ def _diagonalise(d: int, matrix: np.ndarray, frame: np.ndarray) -> None:
             break
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def sample_moments(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     points: np.ndarray,
     members: np.ndarray,
@@ -53,9 +55,9 @@ def sample_moments(
     covariances: np.ndarray,
 ) -> None:
     """Mean and covariance of the points in each row of `members`, where -1 is an empty slot."""
-    for group in prange(count):
-        d = len(axes)
-        centre, covariance = np.empty(d), np.empty((d, d))
+    d = len(axes)
+    centre, covariance = np.empty(d), np.empty((d, d))
+    for group in my_items(count):
         centre[:] = 0.0
         covariance[:] = 0.0
         size = 0
@@ -80,14 +82,14 @@ def sample_moments(
                 covariances[group, a, b] = covariances[group, b, a] = covariance[a, b] * share
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def principal_axes(
-    count: int, axes: tuple[int, ...], covariances: np.ndarray, variances: np.ndarray, frames: np.ndarray
+    count: Count, axes: tuple[int, ...], covariances: np.ndarray, variances: np.ndarray, frames: np.ndarray
 ) -> None:
     """Falling eigenvalues of each covariance, and its eigenvectors as the rows of a frame."""
-    for group in prange(count):
-        d = len(axes)
-        matrix, frame = np.empty((d, d)), np.empty((d, d))
+    d = len(axes)
+    matrix, frame = np.empty((d, d)), np.empty((d, d))
+    for group in my_items(count):
         for a in range(d):
             for b in range(d):
                 matrix[a, b] = covariances[group, a, b]
@@ -98,9 +100,9 @@ def principal_axes(
                 frames[group, a, b] = frame[a, b]
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def joint_misfits(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     pairs: np.ndarray,
     dimensions: np.ndarray,
@@ -110,9 +112,9 @@ def joint_misfits(
     misfits: np.ndarray,
 ) -> None:
     """Fit one flat to each pair of groups; give each side's mean squared distance per normal axis."""
-    for pair in prange(count):
-        d = len(axes)
-        matrix, frame, chord = np.empty((d, d)), np.empty((d, d)), np.empty(d)
+    d = len(axes)
+    matrix, frame, chord = np.empty((d, d)), np.empty((d, d)), np.empty(d)
+    for pair in my_items(count):
         first, second = pairs[pair, 0], pairs[pair, 1]
         share = sizes[second] / (sizes[first] + sizes[second])
         for a in range(d):

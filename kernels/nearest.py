@@ -9,14 +9,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
+from mmc_gpu.kernels._kernel import Count, kernel
 from mmc_gpu.kernels._lanes import WIDTH, any_less, least, load, maximum, minimum, sort_keys, spread, store
 
 POSITION = 2**32 - 1  # the low half of a key
 NO_KEY = 2**63 - 1
 MOST_CHILDREN = 32  # of a node
-TASKS = 256  # shares of the queries, each with its own scratch: enough for any number of threads
 
 
 @njit(nogil=True)
@@ -132,46 +132,9 @@ def _search(
         limit = minimum(limit, load(best, len(best) - 1))
 
 
-@njit(nogil=True)
-def _search_range(
-    start: int,
-    stop: int,
-    queries: np.ndarray,
-    points: np.ndarray,
-    order: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    links: np.ndarray,
-    leaves: int,
-    root: int,
-    axes: tuple[int, ...],
-    k: int,
-    ids: np.ndarray,
-    squared: np.ndarray,
-) -> None:
-    packet = _table(len(axes)).view(np.float64)
-    best, offers = _table(k), _table(MOST_CHILDREN + 3)
-    heap = np.empty(len(links), np.int64)
-    bits = squared.view(np.int32)
-    for first in range(start, stop, WIDTH):
-        for lane in range(WIDTH):
-            for axis in range(len(axes)):
-                packet[axis, lane] = queries[min(first + lane, stop - 1), axis]
-        # Any k points bound the search, and the last query's neighbours are probably close.
-        limit = spread(0)
-        for rank in range(k):
-            position = best[rank, WIDTH - 1] & POSITION if first > start else rank
-            limit = maximum(limit, sort_keys(_point_distances(packet, points, position, axes), POSITION))
-        _search(packet, limit, points, lower, upper, links, leaves, root, axes, heap, best, offers)
-        for lane in range(min(WIDTH, stop - first)):
-            for rank in range(k):
-                ids[first + lane, rank] = order[best[rank, lane] & POSITION]
-                bits[first + lane, rank] = best[rank, lane] >> 32
-
-
-@njit(cache=True, nogil=True, parallel=True)
+@kernel
 def nearest_in_tree(
-    count: int,
+    count: Count,
     queries: np.ndarray,
     points: np.ndarray,
     order: np.ndarray,
@@ -190,9 +153,22 @@ def nearest_in_tree(
     `points` are in tree order, and `order` gives their ids. A node's `links` are the start and the stop of
     its children, and the position of its first point. The children of the first `leaves` nodes are points.
     """
-    share = WIDTH * (count // (WIDTH * TASKS) + 4)
-    for task in prange((count + share - 1) // share):
-        start, stop = task * share, min((task + 1) * share, count)
-        _search_range(
-            start, stop, queries, points, order, lower, upper, links, leaves, root, axes, k, ids, squared
-        )
+    start, stop = count
+    packet = _table(len(axes)).view(np.float64)
+    best, offers = _table(k), _table(MOST_CHILDREN + 3)
+    heap = np.empty(len(links), np.int64)
+    bits = squared.view(np.int32)
+    for first in range(start, stop, WIDTH):
+        for lane in range(WIDTH):
+            for axis in range(len(axes)):
+                packet[axis, lane] = queries[min(first + lane, stop - 1), axis]
+        # Any k points bound the search, and the last query's neighbours are probably close.
+        limit = spread(0)
+        for rank in range(k):
+            position = best[rank, WIDTH - 1] & POSITION if first > start else rank
+            limit = maximum(limit, sort_keys(_point_distances(packet, points, position, axes), POSITION))
+        _search(packet, limit, points, lower, upper, links, leaves, root, axes, heap, best, offers)
+        for lane in range(min(WIDTH, stop - first)):
+            for rank in range(k):
+                ids[first + lane, rank] = order[best[rank, lane] & POSITION]
+                bits[first + lane, rank] = best[rank, lane] >> 32

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
+
+from mmc_gpu.kernels._kernel import Count, kernel, my_items
 
 
 @njit(inline="always")
@@ -68,9 +70,9 @@ def _test_point(
         pairs[end] = arrived
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@kernel
 def straight_paths(
-    count: int,
+    count: Count,
     tables: np.ndarray,
     depth: int,
     width: int,
@@ -85,5 +87,5 @@ def straight_paths(
     holds their offsets from it as columns, or the Gram matrix of those offsets if `is_gram`.
     `hops[point]` holds their squared hop radii.
     """
-    for point in prange(count):
+    for point in my_items(count):
         _test_point(tables[point], is_gram, hops[point], squared_cosine, pairs[point])

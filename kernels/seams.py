@@ -1,14 +1,14 @@
 """How two patches meet. The twin of seams.cu."""
 
 import numpy as np
-from numba import njit, prange
 
+from mmc_gpu.kernels._kernel import Count, kernel, my_items
 from mmc_gpu.kernels.charts import MAX_DIMENSION
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def pair_gaps(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     pairs: np.ndarray,
     centres: np.ndarray,
@@ -17,8 +17,8 @@ def pair_gaps(
     gaps: np.ndarray,
 ) -> None:
     """The part of the chord beyond two standard deviations of both centres, over the summed widths."""
-    for pair in prange(count):
-        d = len(axes)
+    d = len(axes)
+    for pair in my_items(count):
         first, second = pairs[pair, 0], pairs[pair, 1]
         squared, near, far = 0.0, 0.0, 0.0
         for a in range(d):
@@ -32,9 +32,9 @@ def pair_gaps(
         gaps[pair] = empty / (np.sqrt(squared) * (widths[first] + widths[second])) if empty > 0 else 0.0
 
 
-@njit(parallel=True, cache=True)
+@kernel
 def pair_mismatches(
-    count: int,
+    count: Count,
     axes: tuple[int, ...],
     pairs: np.ndarray,
     centres: np.ndarray,
@@ -50,10 +50,10 @@ def pair_mismatches(
 
     `steps` gets the squared height between them, and `turns` the summed squared sines of their angles.
     """
-    for pair in prange(count):
-        d = len(axes)
-        most = min(d - 1, MAX_DIMENSION)
-        meeting, local, feet, tangents = np.empty(d), np.empty(most), np.empty((2, d)), np.empty((2, most, d))
+    d = len(axes)
+    most = min(d - 1, MAX_DIMENSION)
+    meeting, local, feet, tangents = np.empty(d), np.empty(most), np.empty((2, d)), np.empty((2, most, d))
+    for pair in my_items(count):
         first, second = pairs[pair, 0], pairs[pair, 1]
         dimension, share = dimensions[first], widths[first] / (widths[first] + widths[second])
         for c in range(d):

@@ -1,12 +1,13 @@
 """Passes over the rows of a CSR matrix. Each row is read in order, so results repeat bit for bit."""
 
-import numba
 import numpy as np
 
+from mmc_gpu.kernels._kernel import Count, kernel, my_items, my_rows
 
-@numba.njit(cache=True, parallel=True)
+
+@kernel
 def multiply_rows(
-    count: int,
+    count: Count,
     offsets: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
@@ -15,7 +16,7 @@ def multiply_rows(
     product: np.ndarray,
 ) -> None:
     """Fill `product` (rows, width) with the matrix times `block`. An item is one entry of the product."""
-    for row in numba.prange(count // width):
+    for row in my_rows(count, width):
         product[row] = 0.0
         for entry in range(offsets[row], offsets[row + 1]):
             weight, source = weights[entry], columns[entry]
@@ -23,9 +24,9 @@ def multiply_rows(
                 product[row, column] += weight * block[source, column]
 
 
-@numba.njit(cache=True, parallel=True)
+@kernel
 def best_in_rows(
-    count: int,
+    count: Count,
     offsets: np.ndarray,
     columns: np.ndarray,
     scores: np.ndarray,
@@ -33,7 +34,7 @@ def best_in_rows(
     top: np.ndarray,
 ) -> None:
     """Write each row's highest positive score to `top` and its first column to `best`; else 0 and -1."""
-    for row in numba.prange(count):
+    for row in my_items(count):
         leader, lead = -1, 0.0
         for entry in range(offsets[row], offsets[row + 1]):
             if scores[entry] > lead:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
+from mmc_gpu.kernels._kernel import serial_kernel
+
 
 @njit(inline="always")
 def _root(parents: np.ndarray, node: int) -> int:
@@ -14,7 +16,7 @@ def _root(parents: np.ndarray, node: int) -> int:
     return node
 
 
-@njit(cache=True, nogil=True)
+@serial_kernel
 def join_edges(count: int, heads: np.ndarray, tails: np.ndarray, parents: np.ndarray) -> None:
     """Merge the sets of each edge's ends. `parents` starts as 0, 1, 2, ..."""
     for edge in range(count):
@@ -22,7 +24,7 @@ def join_edges(count: int, heads: np.ndarray, tails: np.ndarray, parents: np.nda
         parents[max(head, tail)] = min(head, tail)
 
 
-@njit(cache=True, nogil=True)
+@serial_kernel
 def find_roots(count: int, parents: np.ndarray, roots: np.ndarray) -> None:
     """Write the smallest member of each node's set."""
     for node in range(count):

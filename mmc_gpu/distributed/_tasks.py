@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numba
 import numpy as np
 from distributed import get_worker
 
 import mmc_gpu
 from mmc_gpu.distributed import _joining, _pieces
 from mmc_gpu.distributed._store import Store
+from mmc_gpu.kernels._threads import thread_limit
 
 FLAT = 1e-4  # thickness over width; no canopy is as thin
 FLATNESS_SAMPLE = 10_000
@@ -90,8 +90,7 @@ def _thin_segments(segments: np.ndarray, points: np.ndarray) -> np.ndarray:
 @contextmanager
 def _whole_worker() -> Iterator[None]:
     """One fit at a time, on as many cores as the worker has threads: two would double its memory."""
-    with _FITTING:
-        numba.set_num_threads(min(get_worker().state.nthreads, numba.get_num_threads()))
+    with _FITTING, thread_limit(get_worker().state.nthreads):
         yield
 
 
