@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import psutil
 import scipy.sparse
 from threadpoolctl import ThreadpoolController
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
+from mmc_gpu._backends.memory import host_memory
+from mmc_gpu.kernels._threads import renew_after_fork
 
 
 class CpuBackend:
@@ -37,7 +39,7 @@ class CpuBackend:
         return np.asarray(array)
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return host_memory().free
 
     def synchronize(self) -> None:
         """Nothing to wait for: CPU kernels return when they are done."""
@@ -48,16 +50,34 @@ class CpuBackend:
         from scipy.sparse.linalg import lobpcg
 
         self.libraries["eigenvectors"] = "scipy"
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller checks convergence
-            return lobpcg(operator, start, M=preconditioner, tol=tolerance, maxiter=iterations, largest=False)
+        _ignore_own_warnings()  # the caller checks convergence
+        return lobpcg(operator, start, M=preconditioner, tol=tolerance, maxiter=iterations, largest=False)
 
     def kmeans(self, rows: Array, centres: Array) -> Array:
         from sklearn.cluster import KMeans
 
         self.libraries["kmeans"] = "scikit-learn"
         # Threads would add up the centres in the order they finish. The caller fills empty clusters.
-        with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore", category=UserWarning):
+        with (
+            _kmeans_turn(),
+            _thread_pools().limit(limits=1),
+            warnings.catch_warnings(action="ignore", category=UserWarning),
+        ):
             return KMeans(len(centres), init=centres, n_init=1).fit(rows).labels_.astype(np.int32)
+
+
+def _ignore_own_warnings() -> None:
+    """A lasting filter for this module alone: `catch_warnings` would leave a wide one if threads overlap."""
+    warnings.filterwarnings("ignore", category=UserWarning, module=__name__)
+
+
+@functools.cache
+def _kmeans_turn() -> threading.Lock:
+    """BLAS's thread count belongs to the process. Overlapping limits would leave it at 1 for good."""
+    return threading.Lock()
+
+
+renew_after_fork(_kmeans_turn)
 
 
 @functools.cache

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
+import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +17,15 @@ import numpy as np
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
 from mmc_gpu._backends.lloyd import lloyd
-from mmc_gpu.kernels.launch import launch
+from mmc_gpu.kernels._cache import can_write, spare_folder
+from mmc_gpu.kernels.launch import FOLDER, launch
 
 GIB = 2**30
 
 
 def obstacle() -> str | None:
     """What keeps CUDA from running here and how to mend it, or None."""
+    _settle_cache()
     try:
         import cupy
     except ImportError as error:
@@ -30,6 +36,21 @@ def obstacle() -> str | None:
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return f"CuPy finds no NVIDIA GPU with a driver that it can use ({error})"
     return _missing_library(cupy) if count else "CuPy finds no NVIDIA GPU (check CUDA_VISIBLE_DEVICES)"
+
+
+@functools.cache
+def _settle_cache() -> None:
+    """CuPy fails to import if it cannot make its cache folder, and to compile if it cannot write there."""
+    is_imported = "cupy" in sys.modules
+    if not is_imported and importlib.util.find_spec("cupy") is None:
+        return
+    usual = os.path.expanduser("~/.cupy/kernel_cache")  # noqa: PTH111 (Path raises if there is no home)
+    if can_write(Path(os.environ.get("CUPY_CACHE_DIR", usual))):
+        return
+    spare = None if is_imported else spare_folder()  # CuPy reads the folder's name once, on import
+    os.environ["CUPY_CACHE_DIR"] = str(spare / "cupy" if spare else FOLDER)  # if unused, it need only exist
+    if spare is None:
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
 
 
 def _missing_library(cupy: Any) -> str | None:

@@ -9,9 +9,13 @@ from __future__ import annotations
 import functools
 import subprocess
 import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 from mmc_gpu._backends.base import Array, Backend
+from mmc_gpu.kernels._threads import thread_count
 
 MAX_K = 2048  # of FAISS's selection kernels on the GPU
 _SCRATCH_BYTES = 2**29  # on the GPU, outside CuPy's pool; FAISS tiles its work to fit
@@ -45,22 +49,45 @@ class CpuFaiss:
 
     def nearest(self, points: Array, queries: Array, k: int) -> Array:
         """The ids of each query's `k` nearest points, by exhaustive search."""
-        return self._faiss.knn(queries, points, k)[1]
+        return self._call(lambda: self._faiss.knn(queries, points, k)[1])
 
     def inverted_file(self, points: Array, sample: Array, cells: int) -> Any:
         """An index of the points, filed under `cells` k-means centres of the sample."""
         index = self._empty_inverted_file(points.shape[1], cells)
-        index.train_c(len(sample), self._floats(sample))
-        index.add_c(len(points), self._floats(points))
+        self._call(lambda: index.train_c(len(sample), self._floats(sample)))
+        self._call(lambda: index.add_c(len(points), self._floats(points)))
         return index
 
     def search(self, index: Any, queries: Array, k: int, probes: int) -> Array:
         """The ids of each query's `k` nearest points in its `probes` nearest cells."""
         squared, ids = self._outputs(len(queries), k)
         index.nprobe = int(probes)
-        labels = self._faiss.cast_integer_to_idx_t_ptr(self._address(ids))
-        index.search_c(len(queries), self._floats(queries), int(k), self._floats(squared), labels)
+
+        def fill() -> None:
+            labels = self._faiss.cast_integer_to_idx_t_ptr(self._address(ids))
+            index.search_c(len(queries), self._floats(queries), int(k), self._floats(squared), labels)
+
+        self._call(fill)
         return ids
+
+    def _call(self, work: Callable[[], Any]) -> Any:
+        """Run `work` on a new thread. It must hold its arrays, since an interrupted caller drops them.
+
+        GNU OpenMP keeps a team for each thread that has used it. A forked child inherits the record of the
+        team but not its members, and would wait for them for ever. A new thread starts a new team.
+        """
+        threads = min(thread_count(), self._faiss.omp_get_max_threads())
+        outcome: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                self._faiss.omp_set_num_threads(threads)
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run).start()
+        return outcome.result()
 
     def _empty_inverted_file(self, dim: int, cells: int) -> Any:
         return self._faiss.index_factory(dim, f"IVF{cells},Flat")
@@ -104,6 +131,9 @@ class GpuFaiss(CpuFaiss):
         job.outIndices = faiss.cast_integer_to_void_ptr(self._address(ids))
         faiss.bfKnn(self._resources, job)
         return ids
+
+    def _call(self, work: Callable[[], Any]) -> Any:
+        return work()  # the current device belongs to this thread
 
     def _empty_inverted_file(self, dim: int, cells: int) -> Any:
         config = self._faiss.GpuIndexIVFFlatConfig()

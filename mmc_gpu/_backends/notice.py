@@ -7,14 +7,18 @@ from contextlib import AbstractContextManager
 
 from numba.core import event
 
+NOT_KEPT = "to keep them for later runs, set NUMBA_CACHE_DIR to a folder that can be written"
+
 
 class _Notice(event.Listener):
     shown = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("mmc_gpu."):
+        kernel = started.data["dispatcher"]
+        if not self.shown and kernel.py_func.__module__.startswith("mmc_gpu."):
             self.shown = True
-            print("mmc_gpu: compiling the CPU kernels; later runs will reuse them.", file=sys.stderr)
+            kept = "later runs will reuse them" if kernel.stats.cache_path else NOT_KEPT
+            print(f"mmc_gpu: compiling the CPU kernels; {kept}.", file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         """Only the start is announced."""

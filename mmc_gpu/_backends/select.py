@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
-import psutil
-
 from mmc_gpu._backends import cuda
 from mmc_gpu._backends.base import Backend
 from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._backends.memory import host_memory
 from mmc_gpu._backends.notice import announce_compiling
+from mmc_gpu.kernels._threads import thread_count
 
 DEVICES = ("auto", "cpu", "cuda")
 LIBRARIES = ("mmc-gpu", "numpy", "scipy", "numba", "scikit-learn", "laspy", "dask")
@@ -44,11 +43,11 @@ def describe() -> dict[str, str]:
     """The hardware and libraries at hand, and the device that "auto" picks."""
     obstacle = cuda.obstacle()
     versions = {each.name.lower(): each.version for each in metadata.distributions() if each.name}
-    memory = psutil.virtual_memory().total / cuda.GIB
+    memory = host_memory().total / cuda.GIB
     facts = {
         "device": "cpu" if obstacle else "cuda",
         "gpu": f"none: {obstacle}" if obstacle else cuda.describe_gpus(),
-        "cpu": f"{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB",
+        "cpu": f"{platform.machine()}, {thread_count()} cores, {memory:.1f} GiB",
         "python": platform.python_version(),
     }
     for library in LIBRARIES:

@@ -25,5 +25,6 @@ def require_memory(backend: Backend, count: int, bytes_per_point: float) -> None
     if needed > free:
         raise MemoryError(
             f"{count:,} points need about {needed / 2**30:.1f} GiB and {free / 2**30:.1f} GiB is free. "
-            "Free some memory, thin the points, or cluster a survey in tiles (--tiled)."
+            "Free some memory or raise the container's limit, thin the points, "
+            "or cluster a survey in tiles (--tiled)."
         )
