@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,17 +46,31 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
     path = path.resolve()
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.part"
     try:
-        with temporary.open("x+b") as stream:
+        # Whoever opens it now can read all that follows, so it starts private if `path` might be.
+        opener = partial(os.open, mode=0o600 if path.exists() else 0o666)
+        with open(temporary, "x+b", opener=opener) as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         if path.exists():
-            shutil.copymode(path, temporary)
+            _copy_access(path, temporary)
         temporary.replace(path)
     except OSError as error:
         raise FileError(f"{path}: cannot be written: {error.strerror or error}.") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _copy_access(original: Path, temporary: Path) -> None:
+    """The group's rights go only to the same group."""
+    status = original.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    if temporary.stat().st_gid != status.st_gid:
+        try:
+            os.chown(temporary, -1, status.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG
+    temporary.chmod(mode)
 
 
 def check_writable(path: Path, suffixes: Collection[str]) -> None:
