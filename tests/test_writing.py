@@ -1,8 +1,13 @@
+import os
+import signal
+import stat
+
 import numpy as np
 import pytest
 
 from mmc_gpu import datasets
-from mmc_gpu.io import FileError, _write, read_points, write_labels
+from mmc_gpu.io import FileError, _write, read_points, write_labels, write_segments
+from mmc_gpu.io._safety import replacing
 
 laspy = pytest.importorskip("laspy")
 
@@ -67,7 +72,7 @@ def test_labelling_an_output_again_replaces_its_labels(tmp_path):
     assert np.array_equal(after.ClusterID, LABELS[::-1])
 
 
-def test_copc_gives_plain_laz(tmp_path):
+def test_a_copc_index_that_fits_nothing_is_dropped_but_not_from_the_input(tmp_path):
     cloud = busy_las(tmp_path / "in.copc.laz", 6)
     cloud.vlrs.insert(0, laspy.VLR("copc", 1, "info", bytes(160)))
     cloud.evlrs.append(laspy.VLR("copc", 1000, "hierarchy", bytes(32)))
@@ -78,6 +83,8 @@ def test_copc_gives_plain_laz(tmp_path):
         "LASF_Projection",
         "LASF_Spec",
     }
+    with pytest.raises(FileError, match="COPC index does not match"):
+        write_labels(tmp_path / "in.copc.laz", cloud.xyz, LABELS, source=tmp_path / "in.copc.laz")
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".csv"])
@@ -109,7 +116,7 @@ def test_a_failed_write_leaves_the_existing_file_and_nothing_else(tmp_path, monk
 
     path = tmp_path / "tile.laz"
     cloud, content = busy_las(path, 3), path.read_bytes()
-    monkeypatch.setattr(laspy.LasWriter, "write_points", fail)
+    monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises((KeyboardInterrupt, FileError)):
         write_labels(path, cloud.xyz, LABELS, source=path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == content
@@ -119,3 +126,100 @@ def test_labels_must_be_as_many_as_the_points_of_the_source(tmp_path):
     busy_las(tmp_path / "in.las", 3)
     with pytest.raises(FileError, match="holds 300 points, but there are 299 labels"):
         write_labels(tmp_path / "out.las", POINTS[1:], LABELS[1:], source=tmp_path / "in.las")
+
+
+MARKS = [-9999e5, 1e30, 3.4e38, -3.4e38, -np.finfo(float).max, np.inf, 2.0**31]
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize(
+    "marks", [*([mark] for mark in MARKS), MARKS, [-1e9] * 200], ids=lambda m: f"{m[0]}x{len(m)}"
+)
+def test_no_data_marks_are_withheld_and_cost_a_new_file_no_precision(tmp_path, axis, marks):
+    points = POINTS.copy()
+    points[: len(marks), axis] = marks
+    write_labels(tmp_path / "out.laz", points, LABELS)
+    cloud = laspy.read(tmp_path / "out.laz")
+    assert np.flatnonzero(cloud.withheld).tolist() == list(range(len(marks)))
+    points[: len(marks), axis] = points[len(marks) :, axis].min()
+    assert np.abs(cloud.xyz - points).max() < 1e-6
+
+
+def test_several_marks_on_a_flat_cloud(tmp_path):
+    points = POINTS * [1, 1, 0]
+    points[:5, 2] = 1e9, 1e10, 1e11, 1e12, 1e13
+    write_labels(tmp_path / "out.las", points, LABELS)
+    assert np.flatnonzero(laspy.read(tmp_path / "out.las").withheld).tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("rows", "shift", "error"), [(1, -9999, 1e-5), (50, 1e6, 1e-3)], ids=["mark", "site"]
+)
+def test_what_a_new_file_can_reach_is_kept(tmp_path, rows, shift, error):
+    points = POINTS.copy()
+    points[:rows, 0] += shift
+    write_labels(tmp_path / "out.laz", points, LABELS)
+    cloud = laspy.read(tmp_path / "out.laz")
+    assert not np.any(cloud.withheld) and np.all(np.abs(cloud.xyz - points) < [error, 1e-6, 1e-6])
+
+
+def test_a_cloud_that_no_scale_can_hold_is_refused(tmp_path):
+    points = POINTS.copy()
+    points[:50, 0] += 1e12
+    with pytest.raises(FileError, match=r"cannot hold points 1e\+12 apart"):
+        write_labels(tmp_path / "out.laz", points, LABELS)
+    with pytest.raises(FileError, match="no point has all its coordinates"):
+        write_labels(tmp_path / "out.laz", points * [1, 1, np.nan], LABELS)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o640])
+def test_a_replacement_is_never_more_open_than_the_file(tmp_path, mode):
+    path = tmp_path / "out.csv"
+    path.touch()
+    path.chmod(mode)
+    with replacing(path) as stream:
+        assert stat.S_IMODE(os.fstat(stream.fileno()).st_mode) & ~mode == 0
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+
+
+@pytest.mark.skipif(os.name != "posix", reason="POSIX permissions")
+def test_a_replacement_gives_the_groups_rights_to_no_other_group(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    path = tmp_path / "out.csv"
+    path.touch()
+    others = {*os.getgroups(), *([12345] if os.geteuid() == 0 else [])} - {path.stat().st_gid}
+    if not others:
+        pytest.skip("needs a second group")
+    os.chown(path, -1, min(others))
+    path.chmod(0o640)
+    write_labels(path, POINTS, LABELS)
+    assert (path.stat().st_gid, stat.S_IMODE(path.stat().st_mode)) == (min(others), 0o640)
+    monkeypatch.setattr(os, "chown", refuse)
+    write_labels(path, POINTS, LABELS)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(
+    "name", ["6.laz", "9.laz", "6.las", "new.laz", "a.ply", "a.csv", "a.npy", "segments.csv"]
+)
+def test_a_write_past_a_quota_names_the_cause(tmp_path, name):
+    resource = pytest.importorskip("resource")
+    path, source = tmp_path / name, tmp_path / "in.las" if name[0].isdigit() else None
+    if source:
+        busy_las(source, int(name[0]))
+    points = np.random.default_rng(0).random((COUNT if source else 5000, 3))
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    with pytest.raises(FileError, match=rf"{name}: cannot be written: File too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+        try:
+            if name == "segments.csv":
+                write_segments(path, np.rec.fromarrays(points.T))
+            else:
+                write_labels(path, points, np.zeros(len(points)), source=source)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            signal.signal(signal.SIGXFSZ, handler)
+    assert list(tmp_path.iterdir()) == ([source] if source else [])

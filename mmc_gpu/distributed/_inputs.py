@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmc_gpu.distributed._run import not_spatial
-from mmc_gpu.io._las import LAS_SUFFIXES, declares_degrees, las_table, open_las, projection_records
+from mmc_gpu.io._crs import System, coordinate_system
+from mmc_gpu.io._las import LAS_SUFFIXES, las_tables
+from mmc_gpu.io._las_file import open_las
+from mmc_gpu.io._las_output import check_copy
+from mmc_gpu.io._las_waveforms import check_waveforms
 from mmc_gpu.io._read import refuse_degrees
 from mmc_gpu.io._safety import FileError, reading
 from mmc_gpu.io._table import Request
 from mmc_gpu.io._write import same_file
-
-if TYPE_CHECKING:
-    import laspy
 
 
 def check_names(sources: list[Path], folder: Path) -> None:
@@ -34,35 +35,27 @@ def check_names(sources: list[Path], folder: Path) -> None:
             raise FileError(f"{twin} and {source} have the same base name. Rename one, or leave it out.")
         if same_file(source, folder / source.name):
             raise FileError(f"{source}: would be overwritten. Choose another output folder.")
+        check_waveforms(source, folder / source.name)
 
 
 def check_headers(sources: list[Path], cartesian: bool) -> list[int]:
-    """Each file's number of points, once all are known to be in one coordinate system."""
-    counts, stated = [], {}
+    """Each file's number of points, once all are known to be in one coordinate system and fit to copy."""
+    counts = []
+    systems: dict[System, Path] = {}
     for source in sources:
-        with reading(source), open_las(source) as reader:
-            header = reader.header
+        with reading(source), open_las(source) as las:
+            system = coordinate_system(las)
             if not cartesian:
-                refuse_degrees(header.mins, header.maxs, declares_degrees(header))
-            counts.append(header.point_count)
-            text = b"".join(record.record_data_bytes() for record in projection_records(header))
-            if text and text not in stated:
-                stated[text] = source, _coordinate_system(header)
-    systems = list(stated.values())
-    for source, system in systems[1:]:
-        if system != systems[0][1]:
-            raise FileError(f"{systems[0][0]} and {source} have different coordinate systems. Reproject one.")
+                refuse_degrees(las.header.mins, las.header.maxs, system.in_degrees)
+        check_copy(source, color=True)  # colour takes the most room
+        counts.append(las.header.point_count)
+        systems.setdefault(system, source)
+    for (ours, first), (theirs, second) in combinations(systems.items(), 2):
+        if conflict := ours.conflict(theirs):
+            raise FileError(f"{first} and {second} have different {conflict}. Reproject one.")
     if not any(counts):
         raise FileError(f"{sources[0]}: holds no points, and neither does any other input.")
     return counts
-
-
-def _coordinate_system(header: laspy.LasHeader) -> object:
-    """Something equal for equal systems: pyproj's reading, or the raw GeoTIFF keys of a user-defined one."""
-    system = header.parse_crs()
-    if system is not None and not system.is_geographic:
-        return system
-    return [record.record_data_bytes() for record in projection_records(header)]
 
 
 class Chunks:
@@ -75,8 +68,7 @@ class Chunks:
         self.source, self.step, self.request = source, step, request
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        with reading(self.source), open_las(self.source, geometry_only=True) as reader:
-            for records in reader.chunk_iterator(self.step):
-                table = las_table(records, self.request)
+        with reading(self.source), open_las(self.source) as las:
+            for table in las_tables(las, self.request, self.step):
                 table.points[~table.wanted] = np.nan
                 yield table.points

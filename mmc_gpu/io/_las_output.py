@@ -1,25 +1,28 @@
-"""Writing LAS and LAZ: a faithful copy of the source with labels added, or a new file."""
+"""A copy of a LAS or LAZ file with labels added. Only the bytes that must change do."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from mmc_gpu._colors import label_colors
-from mmc_gpu.io._columns import LABEL
-from mmc_gpu.io._las import CHUNK, open_las
-from mmc_gpu.io._safety import reading
+from mmc_gpu.io import _las_file as layout
+from mmc_gpu.io._las_compression import Encoder, encoded_table
+from mmc_gpu.io._las_copc import COPC_USER, Index
+from mmc_gpu.io._las_extra import EXTRA_BYTES, ExtraBytes
+from mmc_gpu.io._las_file import LASZIP, VLR, LasFile, Record, open_las
+from mmc_gpu.io._las_points import LabelledPoints
+from mmc_gpu.io._safety import UnusableError, reading
 
-if TYPE_CHECKING:
-    import laspy
-
-WITH_COLOR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats, and the same with RGB
-STEPS = 1e9  # the most integer steps across a new file; int32 has room for twice as many
+LONGEST = 2**16 - 1  # bytes in a point, and in a VLR
+COMPRESSED = 0x80  # added to the point format
+APPENDIX, APPENDIX_AT = struct.Struct("<qq"), 16  # the LASzip record's own count and start of EVLRs
+RECORD_NUMBER_AT, SUPERSEDED = 18, struct.pack("<H", 7)  # how LAS retires a record and keeps its data
+TAIL_STEP = 2**24  # bytes copied at a time
 
 
 def copy_las(
@@ -29,93 +32,148 @@ def copy_las(
     *,
     compress: bool,
     color: bool,
+    keep_index: bool = True,
 ) -> None:
     """Copy `source` with labels. `labels_from(row)` gives those of a run of points that starts at `row`."""
     with ExitStack() as stack:
         with reading(source):
-            reader = stack.enter_context(open_las(source))
-            header = _labelled_header(reader.header, color)
-        with _writer(stream, header, compress) as writer:
-            while reader.points_read < reader.header.point_count:
-                labels = labels_from(reader.points_read)
-                with reading(source):
-                    records = reader.read_points(len(labels))
-                writer.write_points(_labelled(records.array, labels, header, color))
-            if header.evlrs:
-                writer.write_evlrs(header.evlrs)
+            copy = Copy(stack.enter_context(open_las(source)), source, compress, color, keep_index)
+        copy.write(stream, labels_from)
 
 
-def create_las(
-    stream: BinaryIO, points: np.ndarray, labels: np.ndarray, *, compress: bool, color: bool
-) -> None:
-    """LAS has no NaN, so a row without coordinates is placed at the lowest corner and marked withheld."""
-    import laspy
-
-    points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
-    present = np.isfinite(points).all(axis=1)
-    low = points[present].min(axis=0)
-    scale = 10 ** np.ceil(np.log10((np.ptp(points[present], axis=0).max() or 1) / STEPS))
-    blank = laspy.LasHeader(version="1.4", point_format=6)
-    blank.offsets, blank.scales, blank.global_encoding.wkt = low, np.full(3, scale), True
-    header = _labelled_header(blank, color)
-    with _writer(stream, header, compress) as writer:
-        for start in range(0, len(points), CHUNK):
-            rows = slice(start, start + CHUNK)
-            steps = np.where(present[rows, None], np.round((points[rows] - low) / scale), 0)
-            records = laspy.PackedPointRecord.zeros(len(steps), blank.point_format)
-            records.X, records.Y, records.Z = steps.T
-            records.withheld = ~present[rows]
-            records.return_number = records.number_of_returns = np.ones(len(steps), np.uint8)
-            writer.write_points(_labelled(records.array, labels[rows], header, color))
+def check_copy(source: Path, *, color: bool, in_place: bool = False) -> None:
+    with reading(source), open_las(source) as las:
+        copy = Copy(las, source, compress=las.header.are_points_compressed, color=color, keep_index=True)
+        if in_place and not copy.index and any(record.kind[0] == COPC_USER for record in las.vlrs):
+            raise UnusableError(
+                "is the input, and its COPC index does not match its points, so it cannot be kept. "
+                "Choose another name."
+            )
 
 
-def _writer(stream: BinaryIO, header: laspy.LasHeader, compress: bool) -> laspy.LasWriter:
-    import laspy
+class Copy:
+    """A file is its header, VLRs, padding, points and a tail: EVLRs, waveforms and whatever else."""
 
-    return laspy.LasWriter(stream, header, do_compress=compress, closefd=False, encoding_errors="ignore")
+    def __init__(self, las: LasFile, name: Path, compress: bool, color: bool, keep_index: bool) -> None:
+        self.las, self.name, self.extra = las, name, ExtraBytes.of(las)
+        descriptors, label_at = self.extra.with_label()
+        self.descriptors = b"".join(descriptors)
+        self.points = LabelledPoints(las.header.point_format, label_at, color)
+        if max(self.points.size, len(self.descriptors)) > LONGEST:
+            raise UnusableError("its points have no room for another dimension. Write .npy, .csv or .ply.")
+        self.index = Index.of(las) if compress and keep_index else None
+        counts = self.index.counts if self.index else None
+        self.encoder = Encoder(self.points.format_id, self.points.size, counts) if compress else None
+        self.appendix = APPENDIX.unpack_from(las.first_data(LASZIP) or bytes(32), APPENDIX_AT)
+        self.tail_start = self._tail_start()
+        self.dropped = [*self.extra.records, *las.find(LASZIP)] + [
+            record for record in las.vlrs + las.evlrs if record.kind[0] == COPC_USER and not self.index
+        ]
 
+    def write(self, stream: BinaryIO, labels_from: Callable[[int], np.ndarray]) -> None:
+        las, vlrs = self.las, self._vlrs()
+        moved: dict[Record, int] = {}
+        stream.write(las.fields)
+        for record, content in vlrs:
+            moved[record] = stream.tell() + VLR.size
+            stream.write(content)
+        stream.write(las.read(las.vlrs[-1].end if las.vlrs else len(las.fields), las.points_start))
+        points_start, table = stream.tell(), []
+        if self.encoder:
+            table = self.encoder.write(stream, self._labelled(labels_from))
+        else:
+            stream.writelines(run.data for run in self._labelled(labels_from))
+        tail_start = stream.tell()
+        stream.writelines(self._tail())
+        moved |= {record: self._moved(record.data_start, tail_start) for record in las.evlrs}
+        corrections = {0: self._header(len(vlrs), points_start, tail_start)}
+        corrections |= self._record_corrections(moved, tail_start)
+        if self.index:
+            corrections |= self.index.corrections(moved, points_start, table)
+        for position, content in corrections.items():
+            stream.seek(position)
+            stream.write(content)
 
-def _labelled_header(source: laspy.LasHeader, color: bool) -> laspy.LasHeader:
-    import laspy
+    def _record_corrections(self, moved: dict[Record, int], tail_start: int) -> dict[int, bytes]:
+        """What to write where, given where each record's data is in the copy."""
+        # PDAL refuses a file in which a record names bytes that the points do not have.
+        stale = [record for record in self.las.find(EXTRA_BYTES) if record not in self.dropped]
+        corrections = {moved[r] - r.data_start + r.start + RECORD_NUMBER_AT: SUPERSEDED for r in stale}
+        count, start = self.appendix
+        if self.encoder and count > 0:
+            position = moved[self.las.find(LASZIP)[0]] + APPENDIX_AT
+            corrections[position] = APPENDIX.pack(count, self._moved(start, tail_start))
+        return corrections
 
-    header = deepcopy(source)
-    for records in (header.vlrs, header.evlrs or []):  # a COPC index would not describe the new file
-        records[:] = [record for record in records if record.user_id != "copc"]
-    format_id = source.point_format.id
-    point_format = laspy.PointFormat(WITH_COLOR.get(format_id, format_id) if color else format_id)
-    point_format.dimensions += [
-        extra for extra in source.point_format.extra_dimensions if extra.name != LABEL
-    ]
-    point_format.add_extra_dimension(laspy.ExtraBytesParams(LABEL, "i4", "Cluster, or -1 for none"))
-    oldest = laspy.header.Version(1, 2 if color else 1)  # RGB came with 1.2, and laspy cannot write 1.0
-    header.set_version_and_point_format(max(source.version, oldest), point_format)
-    header.vlrs.append(_describe_extra_bytes(source, header))
-    return header
+    def _vlrs(self) -> list[tuple[Record, bytes]]:
+        """Each keeps its place. Readers take the first extra-bytes record, so that one gets every name."""
+        fresh = {EXTRA_BYTES: self.descriptors} | ({LASZIP: self.encoder.settings} if self.encoder else {})
+        vlrs = []
+        for record in self.las.vlrs:
+            content = self.las.read(record.start, record.end)
+            if record.kind in fresh:
+                reserved, user, number, _, description = VLR.unpack_from(content)
+                data = fresh.pop(record.kind)
+                vlrs.append((record, VLR.pack(reserved, user, number, len(data), description) + data))
+            if record not in self.dropped:
+                vlrs.append((record, content))
+        for kind, data in fresh.items():
+            vlrs.append((Record(kind, 0, 0, 0), VLR.pack(0, *kind, len(data), b"") + data))
+        return vlrs
 
+    def _labelled(self, labels_from: Callable[[int], np.ndarray]) -> Iterator[np.ndarray]:
+        with reading(self.name):
+            read = self.las.point_reader()
+        row = 0
+        while row < self.las.header.point_count:
+            labels = labels_from(row)
+            with reading(self.name):
+                run = read(len(labels))
+            yield self.points.label(run, labels)
+            row += len(labels)
 
-def _describe_extra_bytes(source: laspy.LasHeader, header: laspy.LasHeader) -> laspy.VLR:
-    """Keep the source's descriptions as raw bytes: laspy would drop no-data values and rewrite ranges."""
-    import laspy
+    def _tail_start(self) -> int:
+        las, header = self.las, self.las.header
+        if not header.are_points_compressed:
+            return las.points_start + header.point_count * header.point_format.size
+        # Nothing states the length of the table of blocks, but it always encodes to the same bytes.
+        if las.points_start < las.table_start < las.size:
+            table = encoded_table(las.blocks if header.point_count else [], las.first_data(LASZIP))
+            if las.read(las.table_start, las.table_start + len(table)) == table:
+                return las.table_start + len(table)
+        named = [header.start_of_first_evlr, header.start_of_waveform_data_packet_record, self.appendix[1]]
+        after = las.table_start if header.point_count else las.points_start
+        return min([las.size, *(start for start in named if start >= after)])
 
-    (rebuilt,) = header.vlrs.extract("ExtraBytesVlr")
-    label = rebuilt.extra_bytes_structs[-1]
-    label.options = 0  # states no range
-    kept = {
-        entry.name: entry for vlr in source.vlrs.get("ExtraBytesVlr") for entry in vlr.extra_bytes_structs
-    }
-    entries = [kept.get(entry.name, entry) for entry in rebuilt.extra_bytes_structs[:-1]] + [label]
-    return laspy.VLR(rebuilt.user_id, rebuilt.record_id, rebuilt.description, b"".join(map(bytes, entries)))
+    def _tail(self) -> Iterator[bytes]:
+        gaps = [(record.start, record.end) for record in self.las.evlrs if record in self.dropped]
+        position = self.tail_start
+        with reading(self.name):
+            for stop, resume in [*gaps, (self.las.size, 0)]:
+                for start in range(position, stop, TAIL_STEP):
+                    yield self.las.read(start, min(start + TAIL_STEP, stop))
+                position = resume
 
+    def _moved(self, position: int, tail_start: int) -> int:
+        """Where a byte of the tail is in the copy. A position that names no such byte stays."""
+        if not self.tail_start <= position <= self.las.size:
+            return position
+        gone = sum(r.end - r.start for r in self.dropped if self.tail_start <= r.start < position)
+        return tail_start + position - self.tail_start - gone
 
-def _labelled(
-    source: np.ndarray, labels: np.ndarray, header: laspy.LasHeader, color: bool
-) -> laspy.PackedPointRecord:
-    import laspy
-
-    records = laspy.PackedPointRecord.zeros(len(source), header.point_format)
-    kept = [name for name in source.dtype.names or () if name != LABEL]
-    records.array[kept] = source[kept]
-    records.array[LABEL] = labels
-    if color:
-        records.red, records.green, records.blue = label_colors(labels).T * np.uint16(257)  # 8 bits to 16
-    return records
+    def _header(self, vlr_count: int, points_start: int, tail_start: int) -> bytes:
+        fields, header = bytearray(self.las.fields), self.las.header
+        format_id = self.points.format_id | (COMPRESSED if self.encoder else 0)
+        struct.pack_into(
+            "<IIBH", fields, layout.POINTS_START_AT, points_start, vlr_count, format_id, self.points.size
+        )
+        if self.points.format_id != header.point_format.id:
+            fields[layout.MINOR_VERSION_AT] = max(header.version.minor, 2)  # RGB came with LAS 1.2
+        if header.version.minor >= 3:
+            start = self._moved(header.start_of_waveform_data_packet_record, tail_start)
+            struct.pack_into("<Q", fields, layout.WAVEFORMS_START_AT, start)
+        if header.version.minor >= 4:
+            kept = [record for record in self.las.evlrs if record not in self.dropped]
+            start = self._moved(kept[0].start, tail_start) if kept else 0
+            struct.pack_into("<QI", fields, layout.EVLR_START_AT, start, len(kept))
+        return bytes(fields)

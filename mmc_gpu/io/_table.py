@@ -15,6 +15,16 @@ class Request:
     columns: str | None = None
     classes: Sequence[int] | None = None
     cartesian: bool = False
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Heights:
+    """A column that was multiplied by `factor`, to be in the unit of x and y."""
+
+    column: int
+    factor: float
+    conversion: str  # such as "metre to US survey foot"
 
 
 @dataclass(frozen=True)
@@ -24,3 +34,4 @@ class Table:
     points: np.ndarray  # (n, d) float64
     wanted: np.ndarray  # (n,) bool; false where a row is left out on purpose
     in_degrees: bool | None = None  # None where the file does not say
+    heights: Heights | None = None

@@ -13,8 +13,11 @@ import numpy as np
 
 from mmc_gpu._colors import label_colors
 from mmc_gpu.io._columns import LABEL
-from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES, open_las
-from mmc_gpu.io._las_output import copy_las, create_las
+from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES, with_own_heights
+from mmc_gpu.io._las_file import open_las
+from mmc_gpu.io._las_new import Grid, create_las
+from mmc_gpu.io._las_output import check_copy, copy_las
+from mmc_gpu.io._las_waveforms import check_waveforms, copy_waveforms
 from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
 
 SPATIAL_SUFFIXES = (*LAS_SUFFIXES, ".ply")
@@ -34,8 +37,8 @@ def write_labels(
     """Write points (n, d) with their labels (n,) as LAS, LAZ, PLY or CSV, or the labels alone as NPY.
 
     `source` is the file that the points were read from. If it and `path` are LAS or LAZ, the output is a
-    copy of it, bit for bit, plus the dimension `ClusterID`. `color` also paints each cluster in RGB.
-    An existing file is replaced only once the new one is complete.
+    copy of it, bit for bit, plus the dimension `ClusterID`. PLY and CSV get its heights in its own unit.
+    `color` also paints each cluster in RGB. An existing file is replaced only once the new one is complete.
 
     >>> write_labels("out.laz", X, labels, source="tile.laz")  # doctest: +SKIP
     """
@@ -45,12 +48,15 @@ def write_labels(
         raise ValueError(f"Expected points (n, d) and labels (n,), got {points.shape} and {labels.shape}.")
     check_output(path, source, color=color, dimensions=points.shape[1])
     suffix = path.suffix.lower()
+    if source and _is_copy(path, source):
+        _write_copy(path, source, labels, color)
+        return
+    if source and source.suffix.lower() in LAS_SUFFIXES and suffix != ".npy":
+        with reading(source):
+            points = with_own_heights(points, source)
     with replacing(path) as stream:
-        if source and _is_copy(path, source):
-            _check_count(source, len(labels))
-            copy_las(source, stream, lambda row: labels[row:][:CHUNK], compress=suffix == ".laz", color=color)
-        elif suffix in LAS_SUFFIXES:
-            create_las(stream, points, labels, compress=suffix == ".laz", color=color)
+        if suffix in LAS_SUFFIXES:
+            create_las(path, stream, points, labels, compress=suffix == ".laz", color=color)
         elif suffix == ".ply":
             _write_ply(stream, _columns(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), labels, color))
         elif suffix == ".csv":
@@ -78,10 +84,20 @@ def check_output(path: Path, source: Path | None, *, color: bool, dimensions: in
     is_copy = source is not None and _is_copy(path, source)
     if source and same_file(path, source) and (color or not is_copy):
         raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
-    if dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES and not is_copy:
-        raise FileError(f"{path}: cannot hold points of {dimensions} dimensions. Write .npy or .csv.")
     if color and path.suffix.lower() == ".npy":
         raise FileError(f"{path}: holds labels alone, with no colour. Write .laz, .las, .ply or .csv.")
+    if source and is_copy:
+        check_copy(source, color=color, in_place=same_file(path, source))
+        check_waveforms(source, path)
+    elif dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES:
+        raise FileError(f"{path}: cannot hold points of {dimensions} dimensions. Write .npy or .csv.")
+
+
+def count_withheld(path: Path, source: Path, points: np.ndarray) -> int:
+    """How many points with coordinates a new LAS or LAZ cannot place. Raises if it cannot hold the cloud."""
+    if path.suffix.lower() not in LAS_SUFFIXES or _is_copy(path, source):
+        return 0
+    return int((np.isfinite(points).all(axis=1) & ~Grid.around(points, path).held.all(axis=1)).sum())
 
 
 def same_file(first: Path, second: Path) -> bool:
@@ -94,11 +110,21 @@ def _is_copy(path: Path, source: Path) -> bool:
     return path.suffix.lower() in LAS_SUFFIXES and source.suffix.lower() in LAS_SUFFIXES
 
 
-def _check_count(source: Path, labels: int) -> None:
-    with reading(source), open_las(source) as reader:
-        points = reader.header.point_count
-    if points != labels:
-        raise FileError(f"{source}: holds {points:,} points, but there are {labels:,} labels.")
+def _write_copy(path: Path, source: Path, labels: np.ndarray, color: bool) -> None:
+    with reading(source), open_las(source) as las:
+        points = las.header.point_count
+    if points != len(labels):
+        raise FileError(f"{source}: holds {points:,} points, but there are {len(labels):,} labels.")
+    with replacing(path) as stream:
+        copy_las(
+            source,
+            stream,
+            lambda row: labels[row:][:CHUNK],
+            compress=path.suffix.lower() == ".laz",
+            color=color,
+            keep_index=same_file(path, source) or path.name.lower().endswith(".copc.laz"),
+        )
+        copy_waveforms(source, path)
 
 
 def _axes(vectors: np.ndarray) -> Iterable[str]:
