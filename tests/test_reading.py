@@ -1,123 +1,13 @@
 import struct
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from mmc_gpu.io import FileError, read_points, write_labels
+from tests.samples import CLOUD, POINTS, lines, saved
 
 laspy = pytest.importorskip("laspy")
 pypcd4 = pytest.importorskip("pypcd4")
-
-POINTS = np.array(
-    [[431000.25, 5412000.5, 250.125], [431001.75, 5412002.25, -3.5], [431002.5, 5412001.75, 7.25]]
-)
-CLOUD = np.random.default_rng(0).normal(size=(500, 3)) + POINTS[0]
-
-
-def lines(template, points=POINTS, end="\n"):
-    return "".join(template.format(x=x, y=y, z=z, i=i) + end for i, (x, y, z) in enumerate(points.tolist()))
-
-
-def saved(path, text):
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return path
-
-
-CLEAN = lines("{x},{y},{z}")
-TEXTS = {
-    "clean.csv": "x,y,z\n" + CLEAN,
-    "headerless.csv": CLEAN,
-    "windows.csv": "\ufeffX,Y,Z\r\n" + lines("{x},{y},{z}", end="\r\n"),
-    "european.csv": "x;y;z\n" + lines("{x};{y};{z}").replace(".", ","),
-    "quoted_commas.csv": "x,y,z\n" + lines('"{x}"|"{y}"|"{z}"').replace(".", ",").replace("|", ","),
-    "spaced_commas.txt": lines("{x} {y} {z}").replace(".", ","),
-    "titled.csv": "Survey of 12 May,,\n\nx,y,z\n" + lines("{x},{y},{z}", end="\n,,\n\n"),
-    "units.csv": "Easting (m),Northing (m),Elevation [m]\nm,m,m\n" + CLEAN,
-    "reordered.csv": "intensity,z,name,y,x\n" + lines('{i},{z},"wall, north",{y},{x}'),
-    "latin1.csv": ("x,y,z,name\n" + lines("{x},{y},{z},Tårn")).encode("latin-1"),
-    "pandas.csv": "0,1,2\n" + CLEAN,
-    "indexed.csv": ",x,y,z\n" + lines("{i},{x},{y},{z}"),
-    "savetxt.txt": "# i x y z\n" + lines("{i} {x:.18e} {y:.18e} {z:.18e}"),
-    "cloudcompare.asc": "//X Y Z R G B\n3\n" + lines("{x} {y} {z} 1 2 3"),
-    "aligned.txt": lines("  {x}   {y}\t{z} "),
-    "coloured.txt": lines("{x} {y} {z} 255 0 {i}"),
-    "normals.xyz": lines("{x} {y} {z} 0.6 0.8 0.5"),
-    "two_scans.pts": "2\n" + lines("{x} {y} {z} -5", POINTS[:2]) + "1\n" + lines("{x} {y} {z} 9", POINTS[2:]),
-    "UPPER.TSV": "X\tY\tZ\t\n" + lines("{x}\t{y}\t{z}\t"),
-}
-REFUSED = {
-    "id_first.txt": (lines("{i} {x} {y} {z}"), "--columns"),
-    "normals.txt": (lines("{x} {y} {z} 0.6 0.8 0.5"), "--columns"),
-    "unnamed.csv": ("a,b,intensity\n" + CLEAN, "not named x, y, z"),
-    "third_axis.csv": ("x,y,hoehe\n" + CLEAN, "not named x, y, z"),
-    "twice.csv": ("x,y,z,Z\n" + lines("{x},{y},{z},0.5"), "two columns are named z"),
-    "word.csv": ("x,y,z\n" + CLEAN + "1.5,oops,2.5\n", "line 5: 'oops'"),
-    "formula.csv": ("x,y,z\n#DIV/0!,1.5,2.5\n" + CLEAN, "line 2: '#DIV/0!'"),
-    "thousands.csv": ("x;y;z\n1,234;2.5;3.5\n", "line 2: '1,234'"),
-    "shifted.csv": ("x,y,z\n" + CLEAN + "1,234.5,2.5,3.5\n", "line 5 has 4 columns"),
-    "cut.csv": ("x,y,z,intensity\n" + lines("{x},{y},{z},7") + "1.5,2.5,2", "line 5 has 3 columns"),
-    "short.pts": ("5\n" + lines("{x} {y} {z}"), "claims 5 points and holds 3"),
-    "wide.csv": (CLEAN.encode("utf-16"), "UTF-8"),
-    "empty.csv": ("", "no rows"),
-    "named.csv": ("lon,lat,alt\n10.5,63.4,5.5\n10.6,63.5,5.6\n", "are degrees.*EPSG:32632"),
-    "unnamed.xyz": ("151.201 -33.861 5\n151.203 -33.862 40\n", "look like degrees.*EPSG:32756"),
-    "cloud.e57": ("", "unknown kind"),
-}
-
-
-@pytest.mark.parametrize("name", TEXTS)
-def test_text_as_people_save_it(tmp_path, name):
-    assert np.array_equal(read_points(saved(tmp_path / name, TEXTS[name])), POINTS)
-
-
-@pytest.mark.parametrize("name", REFUSED)
-def test_ambiguous_or_damaged_text_is_refused_with_its_cause(tmp_path, name):
-    text, cause = REFUSED[name]
-    with pytest.raises(FileError, match=f"{name}.*{cause}"):
-        read_points(saved(tmp_path / name, text))
-
-
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    rows=st.lists(st.tuples(*[st.floats(-1e9, 1e9)] * 3), min_size=1, max_size=6),
-    style=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " .", " ,", "|."]),
-    header=st.booleans(),
-)
-def test_any_numbers_survive_any_style_of_text(rows, style, header):
-    delimiter, mark = style
-    text = "x/y/z\n" * header + lines("{x}/{y}/{z}", np.array(rows))
-    with tempfile.TemporaryDirectory() as folder:
-        path = saved(Path(folder) / "in.txt", text.replace(".", mark).replace("/", delimiter))
-        assert np.array_equal(read_points(path, cartesian=True), rows)
-
-
-@pytest.mark.parametrize("gap", ["NA,NA,NA", "nan,nan,nan", "#N/A,1.5,2.5", "1.5,,2.5"])
-@pytest.mark.parametrize("header", ["", "x,y,z\n"])
-def test_a_row_without_coordinates_keeps_its_place(tmp_path, header, gap):
-    points = read_points(saved(tmp_path / "in.csv", f"{header}{gap}\n{CLEAN}"))
-    assert np.isnan(points[0]).any() and np.array_equal(points[1:], POINTS)
-
-
-def test_columns_choose_by_name_number_or_range(tmp_path):
-    path = saved(tmp_path / "in.csv", "id,A,b,c\n" + lines("{i},{x},{y},{z}"))
-    for columns in ("a,B,c", "2,3,4", "2-4"):
-        assert np.array_equal(read_points(path, columns=columns), POINTS)
-    assert read_points(path, columns="all").shape == (3, 4)
-    for columns in ("a,d", "0,1", "2-5"):
-        with pytest.raises(FileError, match="no column"):
-            read_points(path, columns=columns)
-
-
-def test_intensity_is_not_a_third_axis(tmp_path):
-    path = saved(tmp_path / "in.csv", "x,y,intensity\n" + CLEAN)
-    assert np.array_equal(read_points(path), POINTS[:, :2])
-    np.save(tmp_path / "in.npy", np.column_stack([POINTS, [7, 8, 9]]))
-    with pytest.raises(FileError, match="--columns"):
-        read_points(tmp_path / "in.npy")
 
 
 def test_embeddings_keep_every_column(tmp_path):
@@ -127,6 +17,30 @@ def test_embeddings_keep_every_column(tmp_path):
     np.savez(tmp_path / "in.npz", vectors=X, y=np.arange(20))
     for name in ("in.csv", "in.npy", "in.npz"):
         assert np.array_equal(read_points(tmp_path / name), X)
+
+
+SPOTS = CLOUD - POINTS[0]
+FRACTIONS = np.random.default_rng(1).random((500, 3))
+SCANS = {
+    "whole numbers": np.c_[SPOTS, np.arange(500)],
+    "values from 0 to 1": np.c_[SPOTS, FRACTIONS],
+    "multiples of 1/255": np.c_[FRACTIONS, np.round(255 * FRACTIONS[::-1]) / 255].astype(np.float32),
+    "unit vectors": np.c_[CLOUD, SPOTS / np.linalg.norm(SPOTS, axis=1, keepdims=True)],
+}
+
+
+@pytest.mark.parametrize("sign", SCANS)
+def test_an_array_that_may_hold_colours_or_normals_is_refused(tmp_path, sign):
+    np.save(tmp_path / "in.npy", SCANS[sign])
+    with pytest.raises(FileError, match=f"{sign}.*--columns"):
+        read_points(tmp_path / "in.npy")
+    assert np.array_equal(read_points(tmp_path / "in.npy", columns="1-3"), SCANS[sign][:, :3])
+
+
+@pytest.mark.parametrize("X", [np.c_[SPOTS, SPOTS[::-1]], np.c_[FRACTIONS, FRACTIONS[::-1]]])
+def test_an_embedding_of_few_axes_is_read_whole(tmp_path, X):
+    np.save(tmp_path / "in.npy", X)
+    assert np.array_equal(read_points(tmp_path / "in.npy"), X)
 
 
 def test_named_arrays(tmp_path):
@@ -190,10 +104,169 @@ def test_kitti_reflectance_is_left_out(tmp_path):
     assert np.array_equal(read_points(tmp_path / "000001.bin"), scan[:, :3])
 
 
+@pytest.mark.parametrize("name", ["sweep.pcd.bin", "sweep.bin"])
+@pytest.mark.parametrize("width", [4, 5])
+def test_a_scan_is_read_by_the_width_it_has(tmp_path, name, width):
+    scan = np.c_[SPOTS * [20, 20, 1], np.arange(500) % 251, np.arange(500) % 32][:, :width].astype("<f4")
+    scan.tofile(tmp_path / name)
+    assert np.array_equal(read_points(tmp_path / name), scan[:, :3])
+
+
+@pytest.mark.parametrize("scan", [CLOUD, np.c_[CLOUD, FRACTIONS]])
+def test_a_scan_of_another_width_is_refused(tmp_path, scan):
+    scan.astype("<f4").tofile(tmp_path / "in.bin")
+    with pytest.raises(FileError, match=f"{scan.shape[1]} values to a point"):
+        read_points(tmp_path / "in.bin")
+
+
+def ply(encoding, before="", after="", kind="double", more=""):
+    axes = "".join(f"property {kind} {axis}\n" for axis in "xyz")
+    return f"ply\nformat {encoding} 1.0\n{before}element vertex 3\n{axes}{more}{after}end_header\n".encode()
+
+
+def pcd(*header):
+    return "\n".join([*header, ""]).encode()
+
+
+def squeezed(data):
+    """An LZF block of literal runs."""
+    runs = b"".join(bytes([len(run) - 1]) + run for run in (data[at:][:32] for at in range(0, len(data), 32)))
+    return struct.pack("<II", len(runs), len(data)) + runs
+
+
+LITTLE, DOUBLES, SPACED = (
+    "binary_little_endian",
+    POINTS.astype("<f8").tobytes(),
+    lines("{x} {y} {z}").encode(),
+)
+FACES = "element face 2\nproperty list uchar int vertex_indices\n"
+TRIANGLE_AND_QUAD = struct.pack("<B3iB4i", 3, 0, 1, 2, 4, 0, 1, 2, 0)
+PADDED = ("FIELDS x _ y z _", "SIZE 8 1 8 8 1", "TYPE F U F F U", "COUNT 1 4 1 1 2", "POINTS 3")
+SPELLINGS = {
+    "digits.ply": ply("ascii", kind="float") + SPACED,
+    "windows.ply": (ply("ascii", "comment Tårn\nobj_info 1\n") + b"\n" + SPACED).replace(b"\n", b" \r\n"),
+    "camera_first.ply": ply("ascii", "element camera 1\nproperty float view_px\n") + b"0\n" + SPACED,
+    "pcl.ply": ply(LITTLE, after="element face 0\nelement camera 1\nproperty float k1\n")
+    + DOUBLES
+    + bytes(4),
+    "mixed_faces.ply": ply(LITTLE, after=FACES) + DOUBLES + TRIANGLE_AND_QUAD,
+    "faces_first.ply": ply(LITTLE, before=FACES) + TRIANGLE_AND_QUAD + DOUBLES,
+    "big_endian.ply": ply("binary_big_endian", kind="float64") + POINTS.astype(">f8").tobytes(),
+    "views.ply": ply(LITTLE, more="property list uchar uchar views\n")
+    + b"".join(point.tobytes() + bytes([at] * (at + 1)) for at, point in enumerate(POINTS)),
+    "text_views.ply": ply("ascii", more="property list uchar int views\n")
+    + SPACED.replace(b"\n", b" 2 7 8\n", 1).replace(b"5\n", b"5 0\n"),
+    "old.pcd": pcd("# .PCD v.5", "COLUMNS x y z", "POINTS 3", "DATA ascii") + SPACED,
+    "tabs.pcd": pcd("VERSION .5", "FIELDS X Y Z", "WIDTH 3", "DATA ASCII\r")
+    + lines("{x}\t{y}  {z} \r").encode(),
+    "histogram.pcd": pcd("FIELDS h x y z", "COUNT 2 1 1 1", "POINTS 3", "DATA ascii")
+    + lines("7 8 {x} {y} {z}").encode(),
+    "padded.pcd": pcd(*PADDED, "DATA binary") + b"".join(struct.pack("<d4x2d2x", *point) for point in POINTS),
+    "unpadded.pcd": pcd(*PADDED, "DATA binary_compressed") + squeezed(POINTS.T.tobytes()),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_ply_and_pcd_as_programs_spell_them(tmp_path, name):
+    assert np.array_equal(read_points(saved(tmp_path / name, SPELLINGS[name])), POINTS)
+
+
+QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])  # about z, for row vectors
+LOCAL = np.array([[1.5, 2.5, 3.5], [0, 0, 0], [-4.5, 0.25, 1]])
+POSED = np.vstack([LOCAL, LOCAL @ QUARTER_TURN + POINTS[0]]) * np.tile([1, np.nan, 1], 2)[:, None]
+
+
+def ptx(turn, shift):
+    pose = lines("{x} {y} {z}", np.vstack([shift, turn])) + lines("{x} {y} {z} 0", turn)
+    return "3\n1\n" + pose + lines("{x} {y} {z} 1", shift[None]) + lines("{x} {y} {z} 0.5 1 2 3", LOCAL)
+
+
+def test_ptx_scans_are_moved_by_their_poses(tmp_path):
+    text = ptx(np.eye(3), np.zeros(3)) + ptx(QUARTER_TURN, POINTS[0]) + "\n"
+    assert np.array_equal(read_points(saved(tmp_path / "in.ptx", text)), POSED, equal_nan=True)
+    with pytest.raises(FileError, match="claims 3 points and it holds 2"):
+        read_points(saved(tmp_path / "in.ptx", text.rsplit("\n", 3)[0]))
+
+
+def save_e57(path, spherical=False):
+    """The pose's parts are stored in an order of their own, which the standard allows."""
+    pye57 = pytest.importorskip("pye57")
+    e57, (x, y, z) = pye57.libe57, LOCAL.T
+    fields = {"cartesianX": x, "cartesianY": y, "cartesianZ": z, "cartesianInvalidState": [0, 2, 0]}
+    if spherical:
+        fields = {
+            "sphericalRange": np.linalg.norm(LOCAL, axis=1),
+            "sphericalAzimuth": np.arctan2(y, x),
+            "sphericalElevation": np.arctan2(z, np.hypot(x, y)),
+            "sphericalInvalidState": [0, 2, 0],
+        }
+    fields = {name: np.array(values, float) for name, values in fields.items()}
+    turn = {"z": 0.5**0.5, "y": 0.0, "w": 0.5**0.5, "x": 0.0}
+    pose = {"rotation": turn, "translation": dict(zip("zyx", POINTS[0, ::-1], strict=True))}
+    with pye57.E57(str(path), "w") as file:
+
+        def node(value):
+            if not isinstance(value, dict):
+                return e57.FloatNode(file.image_file, value)
+            structure = e57.StructureNode(file.image_file)
+            for name, child in value.items():
+                structure.set(name, node(child))
+            return structure
+
+        for scan in (node({}), node({"pose": pose})):
+            record, codecs = node(dict.fromkeys(fields, 0.0)), e57.VectorNode(file.image_file, True)
+            scan.set("points", points := e57.CompressedVectorNode(file.image_file, record, codecs))
+            file.data3d.append(scan)
+            buffers = e57.VectorSourceDestBuffer()
+            for name, values in fields.items():
+                buffers.append(e57.SourceDestBuffer(file.image_file, name, values, 3, True, True))
+            writer = points.writer(buffers)
+            writer.write(3)
+            writer.close()
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+def test_e57_scans_are_moved_by_their_poses(tmp_path, spherical):
+    save_e57(tmp_path / "in.e57", spherical)
+    np.testing.assert_allclose(read_points(tmp_path / "in.e57"), POSED, rtol=0, atol=1e-8)
+
+
+def save_parquet(path, **columns):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    pq.write_table(pa.table(columns), path, row_group_size=2)
+    return path
+
+
+def test_parquet_gives_its_embedding_or_its_named_axes(tmp_path):
+    path, X = tmp_path / "in.parquet", np.random.default_rng(0).normal(size=(3, 12)).astype(np.float32)
+    others, (x, y, z) = {"id": [7, 8, 9], "text": ["a", "b", "c"]}, POINTS.T
+    save_parquet(path, **others, tokens=[[1], [2, 3], []], embedding=[X[0], None, X[2]])
+    assert np.array_equal(read_points(path), X * [[1], [np.nan], [1]], equal_nan=True)
+    assert np.array_equal(
+        read_points(save_parquet(path, **others, **{f"e{i}": X[:, i] for i in range(12)})), X
+    )
+    assert np.array_equal(read_points(save_parquet(path, **others, Z=z, X=x, Y=y)), POINTS)
+    nested = [dict(zip("xyz", point, strict=True)) for point in POINTS]
+    assert np.array_equal(read_points(save_parquet(path, **others, position=nested)), POINTS)
+
+
+def test_parquet_that_leaves_doubt_is_refused(tmp_path):
+    path = save_parquet(tmp_path / "in.parquet", text=["a", "b", "c"], title=list(POINTS), body=list(-POINTS))
+    with pytest.raises(FileError, match=r"'title', 'body'.*--columns"):
+        read_points(path)
+    assert np.array_equal(read_points(path, columns="body"), -POINTS)
+    with pytest.raises(FileError, match="'text' holds no numbers"):
+        read_points(path, columns="text")
+    with pytest.raises(FileError, match="row 2 of 'vector' has 1 values"):
+        read_points(save_parquet(path, vector=[[0.5, 1.5], [2.5]]))
+
+
 def sample_file(path):
     save = {
         ".pcd": lambda: save_pcd(path, CLOUD, "binary"),
         ".bin": lambda: np.ones((500, 4), np.float32).tofile(path),
+        ".e57": lambda: save_e57(path),
+        ".parquet": lambda: save_parquet(path, vector=list(CLOUD)),
         ".npy": lambda: np.save(path, CLOUD),
         ".npz": lambda: np.savez(path, CLOUD),
     }
@@ -201,7 +274,9 @@ def sample_file(path):
     return bytearray(path.read_bytes())
 
 
-@pytest.mark.parametrize("suffix", [".las", ".laz", ".ply", ".pcd", ".bin", ".npy", ".npz"])
+@pytest.mark.parametrize(
+    "suffix", [".las", ".laz", ".ply", ".pcd", ".bin", ".e57", ".parquet", ".npy", ".npz"]
+)
 @pytest.mark.parametrize("kept", [0, 50, 1001, -1])
 def test_a_truncated_file_gets_one_line(tmp_path, suffix, kept):
     path = tmp_path / f"in{suffix}"

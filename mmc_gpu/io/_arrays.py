@@ -1,59 +1,44 @@
-"""Formats that their libraries hand over as whole arrays: PLY, PCD, KITTI, NPY and NPZ."""
+"""Bare arrays: NPY, NPZ, and the float32 scans of driving data sets."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from mmc_gpu.io._columns import (
-    SCAN_COLUMNS,
-    choose_columns,
-    class_column,
-    find_axes,
-    fractional,
-    says_degrees,
-)
+from mmc_gpu.io._columns import choose_columns, find_axes, refuse_attributes
+from mmc_gpu.io._fields import SAMPLE_ROWS, fields_of, from_fields
 from mmc_gpu.io._safety import UnusableError
 from mmc_gpu.io._table import Request, Table
 
-SAMPLE_ROWS = 1000
-KITTI_RECORD = np.dtype([(name, "<f4") for name in ("x", "y", "z", "reflectance")])
 POINT_ARRAYS = ("X", "points", "xyz", "embeddings")  # in an archive that holds several matrices
+SCAN_FIELDS = {4: ("x", "y", "z", "reflectance"), 5: ("x", "y", "z", "intensity", "ring")}  # KITTI, nuScenes
+PERIODS = (3, 4, 5, 6, 7)
+PERIOD_SAMPLE = 100_000  # values
+SURE = 4  # standard errors
 
 
-def read_ply(path: Path, request: Request) -> Table:
-    from trimesh.exchange.ply import load_ply
-
-    with path.open("rb") as stream:
-        loaded = load_ply(stream, fix_texture=False, skip_materials=True)
-    elements = loaded["metadata"]["_ply_raw"]
-    for name, element in elements.items():
-        held = element["length"] and len(element["data"][next(iter(element["properties"]))])
-        _check_count(element["length"], held, f"{name} rows")
-    vertex = elements.get("vertex")
-    if not vertex or not vertex["length"]:
-        raise UnusableError("holds no points.")
-    scalars = [name for name, kind in vertex["properties"].items() if "," not in kind]
-    fields = {name: np.ravel(vertex["data"][name]) for name in scalars}
-    return _from_fields(fields, request)
+def read_bin(path: Path, request: Request) -> Table:
+    values = np.fromfile(path, "<f4")
+    width = _period(values[:PERIOD_SAMPLE], usual=5 if path.name.lower().endswith(".pcd.bin") else 4)
+    if width not in SCAN_FIELDS:
+        raise UnusableError(
+            f"it seems to have {width} values to a point, where KITTI has 4 and nuScenes 5. Save it as NPY."
+        )
+    if path.stat().st_size % (width * values.itemsize):
+        raise UnusableError(f"truncated, or not a scan of {width} float32 values to a point.")
+    return from_fields(dict(zip(SCAN_FIELDS[width], values.reshape(-1, width).T, strict=True)), request)
 
 
-def read_pcd(path: Path, request: Request) -> Table:
-    from pypcd4 import PointCloud
-
-    with warnings.catch_warnings(action="ignore"):  # of missing rows, which are counted below
-        cloud = PointCloud.from_path(path)
-    _check_count(cloud.metadata.points, cloud.pc_data.size, "points")
-    return _from_fields(_fields(cloud.pc_data.ravel()), request)
-
-
-def read_kitti(path: Path, request: Request) -> Table:
-    if path.stat().st_size % KITTI_RECORD.itemsize:
-        raise UnusableError("truncated, or not a KITTI scan of four float32 values to a point.")
-    return _from_fields(_fields(np.fromfile(path, KITTI_RECORD)), request)
+def _period(values: np.ndarray, usual: int) -> int:
+    """The file does not say how long a row is, but a value is most like the one a whole row later."""
+    if len(values) <= max(PERIODS):
+        return usual
+    ranks = np.searchsorted(np.sort(values), values)
+    steps = {period: np.abs(ranks[period:] - ranks[:-period]) for period in PERIODS}
+    best = min(PERIODS, key=lambda period: steps[period].mean())
+    error = steps[usual].std() * (2 / len(values)) ** 0.5
+    return best if steps[best].mean() < steps[usual].mean() - SURE * error else usual
 
 
 def read_npy(path: Path, request: Request) -> Table:
@@ -64,7 +49,7 @@ def read_npy(path: Path, request: Request) -> Table:
 def read_npz(path: Path, request: Request) -> Table:
     with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
         if len(axes := find_axes(archive.files)) == 3:
-            return _from_fields({archive.files[axis]: archive[archive.files[axis]] for axis in axes}, request)
+            return from_fields({archive.files[axis]: archive[archive.files[axis]] for axis in axes}, request)
         names = [name for name in POINT_ARRAYS if name in archive.files]
         names = names or [name for name in archive.files if len(archive) == 1 or archive[name].ndim == 2]
         if len(names) != 1:
@@ -74,46 +59,15 @@ def read_npz(path: Path, request: Request) -> Table:
         return _from_array(archive[names[0]], request)
 
 
-def _check_count(claimed: int, held: int, what: str) -> None:
-    if held < claimed:
-        raise UnusableError(f"truncated: its header claims {claimed:,} {what} and it holds {held:,}.")
-
-
-def _fields(records: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: records[name] for name in records.dtype.names or ()}
-
-
-def _from_fields(fields: Mapping[str, np.ndarray], request: Request) -> Table:
-    names, values = list(fields), list(fields.values())
-    numeric = [v[:SAMPLE_ROWS] if v.ndim == 1 and v.dtype.kind in "biuf" else np.nan for v in values]
-    with np.errstate(invalid="ignore"):  # colours packed into floats can be signalling NaNs
-        sample = np.column_stack(np.broadcast_arrays(*numeric)).astype(np.float64)
-    chosen = choose_columns(names, sample, request.columns)
-    points = np.stack([values[column] for column in chosen], axis=1, dtype=np.float64)
-    wanted = np.ones(len(points), bool)
-    if request.classes is not None:
-        wanted = np.isin(values[class_column(names)], request.classes)
-    return Table(points, wanted, says_degrees(names, chosen))
-
-
 def _from_array(array: np.ndarray, request: Request) -> Table:
     if array.dtype.names:
-        return _from_fields(_fields(array.ravel()), request)
+        return from_fields(fields_of(array.ravel()), request)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise UnusableError(f"holds {array.dtype} of shape {array.shape}, not real numbers of shape (n, d).")
     if request.classes is not None:
         raise UnusableError("--classes needs a column named classification, and a plain array has no names.")
-    sample = array[:SAMPLE_ROWS].astype(np.float64)
-    measured = fractional(sample)
-    if (
-        request.columns is None
-        and len(measured) <= SCAN_COLUMNS
-        and measured[:3].all()
-        and not measured.all()
-    ):
-        raise UnusableError(
-            "three columns of fractions are followed by whole numbers, which may be colour or intensity. "
-            "Pass --columns 1,2,3 or --columns all."
-        )
+    sample = array[:: max(1, len(array) // SAMPLE_ROWS)].astype(np.float64)
+    if request.columns is None:
+        refuse_attributes(sample)
     chosen = choose_columns(None, sample, request.columns or "all")
     return Table(np.asarray(array.take(chosen, axis=1), np.float64), np.ones(len(array), bool))

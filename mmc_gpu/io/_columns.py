@@ -16,13 +16,16 @@ AXES = (  # the names of each axis, the most trusted first
     ("y", "northing", "north", *LATITUDE),
     ("z", "elevation", "elev", "altitude", "alt", "height"),
 )
+# What surrounds an axis in names such as POINT_X, xcoord and position.x_m.
+FILLER = r"[\W_]*(?:points?|pt|coord(?:inate)?s?|pos(?:ition)?|cartesian|utm|mm|m|ft)?[\W_]*"
 CLASS_NAMES = ("classification", "class", "scalar_classification")
-ATTRIBUTES = {
-    *CLASS_NAMES,
-    *("intensity", "reflectance", "red", "green", "blue", "rgb", "rgba", "color", "colour"),
-    *("", "id", "index", "name", "label", "time", "gpstime"),
-}
+ATTRIBUTE = re.compile(
+    rf"{'|'.join(CLASS_NAMES)}|intensity|reflectance|red|green|blue|rgba?|colou?r|name|label|(gps)?time"
+    r"|(.*[\W_]|object|point|[fgo])?(id|index|idx|no\.?|nr\.?|number)|point|row|col(umn)?"
+    r"||unnamed: \d+|__index_level_\d+__"
+)
 SCAN_COLUMNS = 9  # x y z, a normal and a colour; a wider table of fractions is an embedding
+SURE_ROWS = 10  # from which whole numbers that never repeat are no accident
 NAMES_SHOWN = 8
 
 
@@ -34,34 +37,83 @@ def plain(name: str) -> str:
 def find_axes(names: Sequence[str]) -> list[int]:
     """The columns named as x, y and perhaps z, or none."""
     names = [plain(name) for name in names]
-    found = [next((name for name in axis if name in names), None) for axis in AXES]
-    if None in found[:2]:
-        return []
-    for name in filter(None, found):
-        if names.count(name) > 1:
-            raise UnusableError(f"two columns are named {name}. Choose by number, as in --columns 1,2,3.")
-    return [names.index(name) for name in found if name]
+    found = [_find_axis(names, spellings) for spellings in AXES]
+    return [column for column in found if column is not None] if None not in found[:2] else []
 
 
-def choose_columns(names: Sequence[str] | None, sample: np.ndarray, columns: str | None) -> list[int]:
-    """The coordinate columns, given their names if any and the first rows (NaN where not a number)."""
+def _find_axis(names: list[str], spellings: Sequence[str]) -> int | None:
+    for pattern in (*spellings, *(f"{FILLER}{spelling}{FILLER}" for spelling in spellings)):
+        columns = [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]
+        if len(columns) > 1:
+            both = " and ".join(dict.fromkeys(names[column] for column in columns))
+            raise UnusableError(f"two columns are named {both}. Choose by number, as in --columns 1,2,3.")
+        if columns:
+            return columns[0]
+    return None
+
+
+def choose_columns(
+    names: Sequence[str] | None, sample: np.ndarray, columns: str | None, xyz_first: bool = False
+) -> list[int]:
+    """The coordinate columns, given their names if any and the first rows.
+
+    In `sample`, NaN stands for text and infinity for a missing number.
+    `xyz_first` says that the kind of file usually begins its rows with the coordinates.
+    """
     if columns is not None:
-        return _requested(names, sample.shape[1], columns)
+        return requested(names, sample.shape[1], columns)
+    numeric = np.flatnonzero(~np.isnan(sample).all(axis=0)).tolist()
     if names is None:
-        return _by_values(sample, f"it has {sample.shape[1]} columns and no header")
-    others = [column for column, name in enumerate(names) if plain(name) != LABEL.lower()]
-    unknown = [column for column in others if plain(names[column]) not in ATTRIBUTES]
+        cause = f"it has {sample.shape[1]} columns and no header"
+        return [numeric[column] for column in _by_values(sample[:, numeric], cause, xyz_first)]
+    others = [column for column in numeric if plain(names[column]) != LABEL.lower()]
+    unknown = [column for column in others if not ATTRIBUTE.fullmatch(plain(names[column]))]
     axes = find_axes(names)
-    if len(axes) == 3 or (axes and sorted(axes) == unknown):
+    if len(axes) == 3 or (axes and set(unknown) <= set(axes)):
         return axes
-    cause = f"its columns ({_listed(names)}) are not named x, y, z"
-    if axes or unknown != others:
-        raise _ambiguous(cause)
-    return [others[column] for column in _by_values(sample[:, others], cause)]
+    cause = f"its columns ({listed(names)}) are not named x, y, z"
+    if axes or (unknown != others and len(unknown) <= SCAN_COLUMNS):
+        raise ambiguous(cause)
+    return [unknown[column] for column in _by_values(sample[:, unknown], cause, xyz_first=False)]
+
+
+def refuse_counters(points: np.ndarray, chosen: Sequence[int]) -> None:
+    """Refuse a column that numbers the rows. A grid's x repeats, and an id does not."""
+    whole = ~fractional(points[:1000])
+    for column in np.flatnonzero(whole).tolist():
+        steps = np.diff(np.sort(points[:, column]))
+        counts_up = len(points) > 2 and (np.diff(points[:, column]) == 1).all()
+        if counts_up or (len(points) >= SURE_ROWS and whole.sum() == 1 and (steps >= 1).all()):
+            raise ambiguous(f"column {chosen[column] + 1} looks like an id")
+
+
+def refuse_attributes(sample: np.ndarray) -> None:
+    """Refuse a plain array that may be a scan, with colours, intensities or normals after x, y and z."""
+    sample = sample[np.isfinite(sample).all(axis=1)]
+    xyz, rest = sample[:, :3], sample[:, 3:]
+    if not rest.size or sample.shape[1] > SCAN_COLUMNS or not fractional(xyz).all():
+        return
+    triples = [rest[:, start : start + 3] for start in range(rest.shape[1] - 2)]
+    signs = {
+        "whole numbers": not fractional(rest).all(),
+        "values from 0 to 1": _in_unit_interval(rest).any() and not _in_unit_interval(xyz).all(),
+        "multiples of 1/255": np.isclose(255 * rest, np.round(255 * rest), rtol=0, atol=1e-3)
+        .all(axis=0)
+        .any(),
+        "unit vectors": any(np.allclose(np.linalg.norm(each, axis=1), 1, atol=1e-2) for each in triples),
+    }
+    for sign, is_shown in signs.items():
+        if is_shown:
+            raise UnusableError(
+                f"three columns of fractions are followed by {sign}, which may be colours, intensities or "
+                "normals. Pass --columns 1,2,3 or --columns all."
+            )
 
 
 def says_degrees(names: Sequence[str] | None, chosen: Sequence[int]) -> bool | None:
-    return True if names and any(plain(names[column]) in LONGITUDE for column in chosen) else None
+    return (
+        True if names and _find_axis([plain(names[c]) for c in chosen[:3]], LONGITUDE) is not None else None
+    )
 
 
 def class_column(names: Sequence[str] | None) -> int:
@@ -76,27 +128,38 @@ def fractional(sample: np.ndarray) -> np.ndarray:
     return (np.modf(sample)[0] != 0).any(axis=0, where=np.isfinite(sample))
 
 
-def _by_values(sample: np.ndarray, cause: str) -> list[int]:
+def _in_unit_interval(sample: np.ndarray) -> np.ndarray:
+    return (sample.min(axis=0) >= 0) & (sample.max(axis=0) <= 1)
+
+
+def _by_values(sample: np.ndarray, cause: str, xyz_first: bool) -> list[int]:
     width, measured = sample.shape[1], fractional(sample)
-    if (width <= 3 and np.isfinite(sample).any(axis=0).all()) or (width > SCAN_COLUMNS and measured.all()):
+    if 0 < width <= 3:
         return list(range(width))
-    if measured[:3].all() and not measured[3:].any():
+    if xyz_first:
+        # Whole numbers that run ahead of later fractions may be a scan's rows and columns.
+        runs = ~measured[:2] & (np.fmax.reduce(sample[:, :2]) > np.fmin.reduce(sample[:, :2]))
+        if not (runs.any() and measured[3:].any()):
+            return [0, 1, 2]
+    elif width > SCAN_COLUMNS and measured.all():
+        return list(range(width))
+    elif width and measured[:3].all() and not measured[3:].any():
         return [0, 1, 2]
-    raise _ambiguous(cause)
+    raise ambiguous(cause)
 
 
-def _ambiguous(cause: str) -> UnusableError:
+def ambiguous(cause: str) -> UnusableError:
     return UnusableError(
         f"{cause}, so it is unclear which are coordinates. Choose them by name or number, "
         "as in --columns 1,2,3 or --columns 2-385, or pass --columns all."
     )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:NAMES_SHOWN])) + (", ..." if len(names) > NAMES_SHOWN else "")
 
 
-def _requested(names: Sequence[str] | None, width: int, columns: str) -> list[int]:
+def requested(names: Sequence[str] | None, width: int, columns: str) -> list[int]:
     if columns == "all":
         return list(range(width))
     known = [plain(name) for name in names or []]
@@ -110,6 +173,6 @@ def _requested(names: Sequence[str] | None, width: int, columns: str) -> list[in
         elif item in known:
             chosen.append(known.index(item))
         else:
-            choices = f"it has {_listed(names)}" if names else f"choose by number, 1 to {width}"
+            choices = f"it has {listed(names)}" if names else f"choose by number, 1 to {width}"
             raise UnusableError(f"there is no column {item!r}: {choices}.")
     return chosen
