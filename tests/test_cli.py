@@ -138,3 +138,39 @@ def test_info_runs_as_a_module():
         [sys.executable, "-m", "mmc_gpu", "info"], capture_output=True, text=True, check=True
     )
     assert re.search(rf"^numpy +{np.__version__}$", result.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("tiled", [False, True], ids=["single", "tiled"])
+def test_noise_is_left_out_unless_its_class_is_named(run, tiled):
+    if tiled:
+        pytest.importorskip("distributed")
+    cloud = laspy.read("in.laz")
+    cloud.classification = np.r_[[7] * 30, [18] * 20, [1] * 3950]
+    cloud.write("in.laz")
+    output, options = (
+        ("out/in.laz", "-o out --tiled --workers 1") if tiled else ("out.laz", "-o out.laz -k 2")
+    )
+    assert run(f"cluster in.laz {options}")[1]["left out"] == "50"
+    assert set(laspy.read(output).ClusterID[:50]) == {-1}
+    assert run(f"cluster in.laz {options} --classes 1,7")[1]["left out"] == "20"
+    assert laspy.read(output).ClusterID[:30].max() >= 0
+
+
+def test_angles_are_true_and_outputs_keep_the_files_own_heights(run, tmp_path):
+    pyproj = pytest.importorskip("pyproj")
+    x, y = np.random.default_rng(0).uniform(0, 60, (2, 2000))
+    cloud = laspy.create(point_format=6)
+    cloud.header.add_crs(pyproj.CRS("EPSG:2227+5703"))
+    cloud.x, cloud.y, cloud.z = x, y, 100 + x * np.tan(np.radians(30)) * 0.3048006
+    cloud.write("in.laz")
+    _, summary, _ = run("cluster in.laz -k 1 -o out.csv --segments s.csv")
+    assert summary["heights"] == "converted from metre to US survey foot"
+    (roof,) = csv.DictReader((tmp_path / "s.csv").read_text().splitlines())
+    assert np.degrees(np.arccos(abs(float(roof["normal_z"])))) == pytest.approx(30, abs=0.1)
+    assert float(roof["centroid_z"]) == pytest.approx(np.mean(cloud.z), abs=1e-3)
+    assert np.array_equal(np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, :3], cloud.xyz)
+
+
+def test_points_that_a_new_las_cannot_hold_are_counted(run):
+    np.save("in.npy", np.r_[PLANES, [[0, 0, 0]]])
+    assert run("cluster in.npy -o out.laz")[1]["withheld"].startswith("1 too far")

@@ -15,10 +15,12 @@ from mmc_gpu import datasets
 from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import PICTURE_SUFFIXES, plot
 from mmc_gpu.io import FileError, write_labels, write_segments
+from mmc_gpu.io._crs import coordinate_system
+from mmc_gpu.io._las_file import open_las
 from mmc_gpu.io._read import read_table
 from mmc_gpu.io._safety import check_writable
 from mmc_gpu.io._table import Request, Table
-from mmc_gpu.io._write import check_output, same_file
+from mmc_gpu.io._write import check_output, count_withheld, same_file
 
 MODEL_OPTIONS = (
     *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
@@ -57,12 +59,15 @@ def cluster_file(arguments: Namespace) -> None:
     start, (source,) = time.perf_counter(), arguments.inputs
     _check_before_work(arguments)
     _announce("read", arguments)
-    table = read_table(source, Request(arguments.columns, arguments.classes, arguments.cartesian))
+    table = read_table(
+        source, Request(arguments.columns, arguments.classes, arguments.cartesian, arguments.decimal)
+    )
     check_output(arguments.output, source, color=arguments.color, dimensions=table.points.shape[1])
     located = np.isfinite(table.points).all(axis=1)
     used = located & table.wanted
     if not used.any():
         raise FileError(f"{source}: no point is left to cluster. Check --classes and --columns.")
+    withheld = count_withheld(arguments.output, source, table.points)
     model = mmc_gpu.MultiManifoldClustering(**_model_options(arguments))
     labels = np.full(len(used), -1, np.int32)
     labels[used] = model.fit_predict(table.points if used.all() else table.points[used])
@@ -71,8 +76,10 @@ def cluster_file(arguments: Namespace) -> None:
     _print_summary(
         {
             "points": f"{len(labels):,} in {table.points.shape[1]} dimensions",
+            "heights": table.heights and f"converted from {table.heights.conversion}",
             "no coordinates": int((~located).sum()) or None,
             "left out": int((located & ~used).sum()) or None,
+            "withheld": f"{withheld:,} too far from the rest for LAS to hold" if withheld else None,
             "clusters": int(model.n_clusters_),
             "clutter": int((labels[used] < 0).sum()),
             "settings": ", ".join(f"{name}={_brief(value)}" for name, value in model.settings_.items()),
@@ -100,9 +107,12 @@ def cluster_survey(arguments: Namespace) -> None:
         color=arguments.color,
         **_model_options(arguments),
     )
+    with open_las(arguments.inputs[0]) as las:  # the files agree in their units
+        system = coordinate_system(las)
     _print_summary(
         {
             "points": summary.points,
+            "heights": f"converted from {system.conversion}" if system.height_factor != 1 else None,
             "left out": summary.left_out or None,
             "clusters": summary.clusters,
             "clutter": summary.clutter,
@@ -130,7 +140,10 @@ def _check_before_work(arguments: Namespace) -> None:
 def _write_results(arguments: Namespace, table: Table, labels: np.ndarray, model: Any) -> None:
     write_labels(arguments.output, table.points, labels, source=arguments.inputs[0], color=arguments.color)
     if arguments.segments:
-        write_segments(arguments.segments, model.segments_)
+        segments = model.segments_.copy()
+        if table.heights:
+            segments["centroid"][:, table.heights.column] /= table.heights.factor
+        write_segments(arguments.segments, segments)
     if arguments.plot:
         plot(table.points, labels, arguments.plot)
 

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from mmc_gpu.io._arrays import read_bin, read_npy, read_npz
-from mmc_gpu.io._pcd import read_pcd
-from mmc_gpu.io._ply import read_ply
-from mmc_gpu.io._scans import read_e57, read_ptx
+from mmc_gpu.io._fields import SAMPLE_ROWS
 from mmc_gpu.io._las import LAS_SUFFIXES, read_las
 from mmc_gpu.io._las_new import NO_DATA
+from mmc_gpu.io._pcd import read_pcd
+from mmc_gpu.io._ply import read_ply
 from mmc_gpu.io._safety import UnusableError, reading
+from mmc_gpu.io._scans import read_e57, read_ptx
 from mmc_gpu.io._table import Request, Table
 
 
@@ -48,7 +49,11 @@ NO_DATA_MARKS = (-9999, -32767, -32768, -99999)
 
 
 def read_points(
-    path: str | PathLike[str], *, columns: str | None = None, cartesian: bool = False, decimal: str | None = None
+    path: str | PathLike[str],
+    *,
+    columns: str | None = None,
+    cartesian: bool = False,
+    decimal: str | None = None,
 ) -> np.ndarray:
     """Read a point cloud as float64 of shape (n, d), one row per point in the file, in its order.
 
@@ -84,10 +89,16 @@ def read_table(path: Path, request: Request) -> Table:
         table = READERS[path.suffix.lower()](path, request)
         if not table.points.size:
             raise UnusableError("holds no points.")
-        if table.points.shape[1] == 3 and not request.cartesian:
+        if table.points.shape[1] == 3 and not request.cartesian and _may_be_degrees(table.points):
             low, high = np.transpose([_measured_range(axis) for axis in table.points.T])
             refuse_degrees(low, high, table.in_degrees)
     return table
+
+
+def _may_be_degrees(points: np.ndarray) -> bool:
+    """A sample settles it for most clouds, and spares a pass over all their points."""
+    sample = points[:: 1 + len(points) // SAMPLE_ROWS, :2]
+    return not any(abs(end) > 360 for axis in sample.T for end in _measured_range(axis))
 
 
 def _measured_range(axis: np.ndarray) -> tuple[float, float]:

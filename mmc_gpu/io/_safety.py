@@ -26,7 +26,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises on a damaged file into one `FileError`."""
     try:
         yield
-    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+    except (KeyboardInterrupt, SystemExit, GeneratorExit, ImportError):
         raise
     except UnusableError as error:
         raise FileError(f"{path}: {error}") from None

@@ -140,7 +140,6 @@ def _columns(points: np.ndarray, labels: np.ndarray, color: bool) -> dict[str, n
 
 
 def _write_ply(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
-    """Written here because trimesh would round the coordinates to float32."""
     layout = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
     records = np.rec.fromarrays(list(columns.values()), dtype=layout)
     properties = [f"property {PLY_TYPES[values.dtype.name]} {name}" for name, values in columns.items()]
