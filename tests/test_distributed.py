@@ -85,7 +85,7 @@ def test_ids_are_global_and_as_good_as_in_one_piece(survey, finished):
     )
     for path in survey:
         assert np.array_equal(read_points(folder / path.name), read_points(path))
-    assert [path.name for path in (folder / ".mmc-gpu").glob("*/*")] == ["finished.json"]
+    assert {path.name for path in (folder / ".mmc-gpu").glob("*/*")} == {"finished.json", "lock", "outputs"}
 
 
 def test_a_worker_killed_in_mid_run_loses_nothing(client, survey, finished, tmp_path):
@@ -138,7 +138,7 @@ def test_a_finished_run_is_repeated_only_if_something_changed(client, small, tmp
     write_labels(small[1], read_points(small[1])[:2000], np.zeros(2000))
     assert run(client, small, out).points == len(labels_in(out)) == 5000
     assert run(client, small, out, classes=[6]).left_out == 5000 and (labels_in(out) == -1).all()
-    assert len(list((out / ".mmc-gpu").iterdir())) == 1
+    assert len(list((out / ".mmc-gpu").glob("*/"))) == 1
 
 
 def test_a_corrupt_file_is_named_and_nothing_is_written(client, small, tmp_path):

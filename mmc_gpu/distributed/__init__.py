@@ -2,8 +2,8 @@
 
 from importlib.util import find_spec
 
-if find_spec("distributed") is None or find_spec("pyproj") is None:
-    raise ImportError("Tiled clustering needs Dask and pyproj: install mmc-gpu with its 'dask' extra.")
+if find_spec("distributed") is None:
+    raise ImportError("Tiled clustering needs Dask: install mmc-gpu with its 'dask' extra.")
 
 from mmc_gpu.distributed._array import cluster_array
 from mmc_gpu.distributed._files import cluster_files

@@ -13,7 +13,8 @@ import numpy as np
 from distributed import Client
 
 from mmc_gpu.distributed._run import Job, check_options, not_spatial, run
-from mmc_gpu.distributed._store import Store
+from mmc_gpu.distributed._stages import Stages
+from mmc_gpu.distributed._store import Store, fingerprint
 from mmc_gpu.distributed._tasks import final_labels
 from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
 from mmc_gpu.io._las import CHUNK
@@ -32,8 +33,8 @@ def cluster_array(
     """Cluster a Dask array of points (n, 2) or (n, 3), and return int32 labels (n,) chunked like its rows.
 
     Rows that are not finite get -1. The labels are read lazily from files in `folder`, which every worker
-    must reach, and last until the folder is removed or used for another job. The other parameters are those
-    of `cluster_files`.
+    must reach, and stay there, whatever other jobs use it, until you delete them. The other parameters are
+    those of `cluster_files`.
 
     >>> labels = cluster_array(dask.array.from_zarr("points.zarr"), "work")  # doctest: +SKIP
     """
@@ -44,17 +45,28 @@ def cluster_array(
         rows = _at_most(X.chunks[0], min(CHUNK, piece_size))
         blocks = X.astype(np.float64).rechunk((rows, X.shape[1])).to_delayed().ravel().tolist()
         # A Dask name stays the same when the file behind it changes, so the contents identify the job.
-        digests = connected.compute([dask.delayed(_digest)(block) for block in blocks], sync=True)
-        store = Store.for_job(Path(folder), [list(digests), rows, piece_size, options])
-        outputs = [Path(folder).resolve() / f"labels-{chunk}.npy" for chunk in range(len(rows))]
-        writers = [partial(_write_labels, chunk, output) for chunk, output in enumerate(outputs)]
-        sources: dict[range, Any] = {range(chunk, chunk + 1): [block] for chunk, block in enumerate(blocks)}
-        run(connected, store, Job(sources, rows, outputs, writers), piece_size, options, verbose)
+        stages = Stages(connected, verbose)
+        digests = stages("check", _digest, blocks)
+        identity = [digests, rows, piece_size, options]
+        results = Path(folder).resolve() / f"labels-{fingerprint(identity)}"
+        outputs = [results / f"{chunk}.npy" for chunk in range(len(rows))]
+        with Store.for_job(Path(folder), identity) as store:
+            if not all(output.exists() for output in outputs):  # else an earlier result may be reading them
+                run(stages, store, _job(blocks, digests, rows, outputs), piece_size, options)
     parts = [
         dask.array.from_delayed(dask.delayed(np.load)(output), (length,), np.int32)
         for output, length in zip(outputs, rows, strict=True)
     ]
     return dask.array.concatenate(parts).rechunk(X.chunks[:1])
+
+
+def _job(blocks: list[Any], digests: list[str], rows: tuple[int, ...], outputs: list[Path]) -> Job:
+    sources: dict[range, Any] = {
+        range(chunk, chunk + 1): [dask.delayed(_unchanged)(block, digests[chunk])]
+        for chunk, block in enumerate(blocks)
+    }
+    writers = [partial(_write_labels, chunk, output) for chunk, output in enumerate(outputs)]
+    return Job(sources, rows, outputs, writers)
 
 
 def _check_array(X: Any) -> None:
@@ -76,6 +88,17 @@ def _digest(block: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(block).data).hexdigest()
 
 
+def _unchanged(block: np.ndarray, expected: str) -> np.ndarray:
+    block = np.array(block)  # it may be a view of a mapped file, which could change after the check
+    if _digest(block) != expected:
+        raise ValueError(
+            "The array changed during the run. Repeat the call once nothing is writing to it, "
+            "or persist it first if it gives other values each time it is computed."
+        )
+    return block
+
+
 def _write_labels(chunk: int, output: Path, store: Store) -> None:
+    output.parent.mkdir(exist_ok=True)
     with replacing(output, scratch=store.folder) as stream:
         np.save(stream, final_labels(store, chunk))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,16 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from mmc_gpu.distributed._changes import UnchangedChunks, Watch, digest, unchanged
 from mmc_gpu.distributed._inputs import Chunks, check_headers, check_names
-from mmc_gpu.distributed._run import Job, Summary, check_options, run
+from mmc_gpu.distributed._run import Job, Summary, check_options, check_shared, run
+from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store, stamp
 from mmc_gpu.distributed._tasks import final_labels
 from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
 from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES
 from mmc_gpu.io._las_output import copy_las
+from mmc_gpu.io._las_waveforms import copy_waveforms
 from mmc_gpu.io._safety import check_writable, replacing
 from mmc_gpu.io._table import Request
 
@@ -56,6 +60,7 @@ def cluster_files(
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
     sources = sorted((Path(path).absolute() for path in paths), key=lambda path: path.name)
     check_names(sources, Path(folder))
+    watch = Watch(sources)
     counts = check_headers(sources, cartesian)
     Path(folder).mkdir(parents=True, exist_ok=True)
     outputs = [Path(folder).resolve() / source.name for source in sources]
@@ -64,33 +69,48 @@ def cluster_files(
     request = Request(classes=None if classes is None else sorted(map(int, classes)))
     with connect(client, options.get("device", "auto")) as connected:
         piece_size = piece_size or default_piece_size(connected)
-        files = [(source.resolve(), source.name, stamp(source)) for source in sources]
-        store = Store.for_job(Path(folder), [files, piece_size, request.classes, color, options])
-        job = _job(sources, counts, outputs, min(CHUNK, piece_size), request, color)
-        return run(connected, store, job, piece_size, options, verbose)
+        check_shared(connected, sources[0])
+        stages = Stages(connected, verbose)
+        digests = stages("check", digest, sources)
+        watch.check()
+        names = [source.name for source in sources]
+        identity = [names, digests, piece_size, request, color, options]
+        job = _job(sources, digests, counts, outputs, min(CHUNK, piece_size), request, color)
+        with Store.for_job(Path(folder), identity, names) as store:
+            job = replace(job, check_inputs=partial(watch.check, digests))
+            return run(stages, store, job, piece_size, options)
 
 
 def _job(
-    sources: list[Path], counts: list[int], outputs: list[Path], step: int, request: Request, color: bool
+    sources: list[Path],
+    digests: list[str],
+    counts: list[int],
+    outputs: list[Path],
+    step: int,
+    request: Request,
+    color: bool,
 ) -> Job:
     readers: dict[range, Iterable[np.ndarray]] = {}
     lengths: list[int] = []
     writers = []
-    for source, count, output in zip(sources, counts, outputs, strict=True):
+    for source, expected, count, output in zip(sources, digests, counts, outputs, strict=True):
         first = len(lengths)
         lengths += [min(step, count - start) for start in range(0, count, step)]
         if count:
-            readers[range(first, len(lengths))] = Chunks(source, step, request)
-        writers.append(partial(_write_file, source, output, first, step, color))
+            chunks = Chunks(source, step, request)
+            readers[range(first, len(lengths))] = UnchangedChunks(chunks, source, expected)
+        writers.append(partial(_write_file, source, expected, output, first, step, color))
     return Job(readers, lengths, outputs, writers)
 
 
-def _write_file(source: Path, output: Path, first_chunk: int, step: int, color: bool, store: Store) -> None:
+def _write_file(
+    source: Path, expected: str, output: Path, first_chunk: int, step: int, color: bool, store: Store
+) -> None:
     marker = f"wrote-{output.name}"
     if store.has(marker) and store.load(marker).tolist() == stamp(output):
         return
     # The temporary file is in the store, so a killed worker leaves nothing among the outputs.
-    with replacing(output, scratch=store.folder) as stream:
+    with replacing(output, scratch=store.folder) as stream, unchanged(source, expected):
         compress = output.suffix.lower() == ".laz"
         copy_las(
             source,
@@ -99,4 +119,5 @@ def _write_file(source: Path, output: Path, first_chunk: int, step: int, color: 
             compress=compress,
             color=color,
         )
+        copy_waveforms(source, output, scratch=store.folder)
     store.save(marker, np.array(stamp(output)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -11,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from dask import delayed
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client
 
 import mmc_gpu
 from mmc_gpu.distributed import _joining, _tasks
+from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._workers import worker_devices
 
 SMALLEST_PIECE = 5_000  # points; below this a piece is mostly halo
-PROGRESS_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class Job:
     lengths: Sequence[int]  # of each chunk
     outputs: Sequence[Path]
     writers: Sequence[Callable[[Store], None]]  # one for each output
+    check_inputs: Callable[[], None] = lambda: None  # raises if they have changed
 
 
 def check_options(piece_size: int | None, options: dict[str, Any]) -> None:
@@ -66,16 +64,19 @@ def not_spatial(cause: str) -> ValueError:
     return ValueError(f"Tiling is for 2-D or 3-D spatial data, but {cause}. Cluster embeddings in one piece.")
 
 
-def run(
-    client: Client, store: Store, job: Job, piece_size: int, options: dict[str, Any], verbose: bool
-) -> Summary:
+def run(stages: Stages, store: Store, job: Job, piece_size: int, options: dict[str, Any]) -> Summary:
     if (earlier := store.finished(job.outputs)) is not None:
         return Summary(**earlier, timings={})
-    _check_shared(client, store)
-    device = worker_devices(client, options.get("device", "auto"))
-    stage, chunks = _Stages(client, store, verbose), range(len(job.lengths))
+    check_shared(stages.client, store.folder)
+    device = worker_devices(stages.client, options.get("device", "auto"))
+    chunks = range(len(job.lengths))
 
-    unread = [group for group in job.sources if not _tasks.is_stashed(store, group[-1])]
+    def stage(name: str, task: Callable[..., Any], *arguments: Sequence[Any], **shared: Any) -> list[Any]:
+        results = stages(name, partial(task, store), *arguments, **shared)
+        job.check_inputs()
+        return results
+
+    unread = [group for group in job.sources if not _tasks.is_stashed(store, group)]
     stage("read", _tasks.stash, unread, [job.sources[group] for group in unread], piece_size=piece_size)
     (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
     runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
@@ -88,42 +89,10 @@ def run(
 
     points = sum(job.lengths)
     summary = Summary(
-        points, points - used, clusters, used - clustered, pieces, piece_size, device, stage.timings
+        points, points - used, clusters, used - clustered, pieces, piece_size, device, stages.timings
     )
     store.finish({name: value for name, value in asdict(summary).items() if name != "timings"}, job.outputs)
     return summary
-
-
-class _Stages:
-    """Maps `task(store, *arguments)` over the cluster and waits. Dask reruns what a dead worker held."""
-
-    def __init__(self, client: Client, store: Store, verbose: bool) -> None:
-        self.client, self.store, self.verbose = client, store, verbose
-        self.timings: dict[str, float] = {}
-
-    def __call__(
-        self, name: str, task: Callable[..., Any], *arguments: Sequence[Any], **shared: Any
-    ) -> list[Any]:
-        start = reported = time.perf_counter()
-        call = delayed(partial(task, self.store, **shared))
-        futures = self.client.compute([call(*each) for each in zip(*arguments, strict=True)])
-        try:
-            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
-                if future.status != "finished":
-                    future.result()  # raises
-                now = time.perf_counter()
-                if self.verbose and (done == len(futures) or now > reported + PROGRESS_SECONDS):
-                    print(f"{name}: {done:,} of {len(futures):,}, {now - start:.1f} s", file=sys.stderr)
-                    reported = now
-            self.timings[name] = time.perf_counter() - start
-            return self.client.gather(futures)
-        except KilledWorker as error:
-            raise RuntimeError(
-                f"Workers kept dying in the {name} stage, most often for lack of memory. "
-                "Give them more, or use a smaller piece size."
-            ) from error
-        finally:
-            self.client.cancel(futures)
 
 
 def _write(store: Store, writer: Callable[[Store], None]) -> None:
@@ -146,10 +115,10 @@ def _segment_counts(thin: list[np.ndarray]) -> list[int]:
     return [len(piece) if piece.any() or not has_thin else 0 for piece in thin]
 
 
-def _check_shared(client: Client, store: Store) -> None:
-    blind = [worker for worker, sees in client.run(store.folder.is_dir).items() if not sees]
+def check_shared(client: Client, path: Path) -> None:
+    blind = [worker for worker, sees in client.run(path.exists).items() if not sees]
     if blind:
         raise RuntimeError(
-            f"Worker {blind[0]} cannot see {store.folder.parents[1]}. "
+            f"Worker {blind[0]} cannot see {path}. "
             "Inputs and output must be on storage that every worker has at the same path."
         )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from mmc_gpu._backends.select import describe
+from mmc_gpu.distributed._claims import LOCK, OUTPUTS, claim
 from mmc_gpu.io._safety import replacing
 
-FORMAT = 1  # of everything under STATE; part of the fingerprint, so state in another format is never read
+FORMAT = 2  # of everything under STATE; part of the fingerprint, so state in another format is never read
 STATE = ".mmc-gpu"
 RECEIPT = "finished.json"
 
@@ -27,15 +28,12 @@ class Store:
     folder: Path
 
     @classmethod
-    def for_job(cls, output: Path, job: object) -> Store:
-        """The folder named by a fingerprint of the job. What other jobs left in `output` is removed."""
-        text = json.dumps([FORMAT, describe()["mmc-gpu"], job], sort_keys=True, default=str)
-        folder = output.resolve() / STATE / hashlib.sha256(text.encode()).hexdigest()[:32]
-        folder.mkdir(parents=True, exist_ok=True)
-        for other in folder.parent.iterdir():
-            if other != folder:
-                shutil.rmtree(other, ignore_errors=True)
-        return cls(folder)
+    @contextmanager
+    def for_job(cls, output: Path, job: object, names: Collection[str] = ()) -> Iterator[Store]:
+        """The job's folder, held for as long as it runs. `names` are the files it will write in `output`."""
+        folder = output.resolve() / STATE / fingerprint(job)
+        with claim(folder, names):
+            yield cls(folder)
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.npy"
@@ -68,10 +66,15 @@ class Store:
 
     def clear(self, keep: str | None) -> None:
         for path in self.folder.iterdir():
-            if path.name != keep:
+            if path.name not in (keep, LOCK, OUTPUTS):
                 path.unlink(missing_ok=True)
 
 
+def fingerprint(job: object) -> str:
+    text = json.dumps([FORMAT, describe()["mmc-gpu"], job], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def stamp(path: Path) -> list[int]:
-    """What changes when a file does."""
+    """What changes when an output is written again."""
     return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else []

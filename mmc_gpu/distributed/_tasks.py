@@ -24,17 +24,21 @@ FLATNESS_SAMPLE = 10_000
 _FITTING = threading.Lock()
 
 
-def is_stashed(store: Store, chunk: int) -> bool:
-    return store.has(f"sample-{chunk}")
+def is_stashed(store: Store, chunks: range) -> bool:
+    return store.has(f"read-{chunks.start}")
 
 
 def stash(store: Store, chunks: range, blocks: Iterable[np.ndarray], piece_size: int) -> None:
     """Keep the points of each chunk, and a sample of them. Rows that are not finite take no part."""
-    for chunk, points in zip(chunks, blocks, strict=True):
-        if not is_stashed(store, chunk):
+    if is_stashed(store, chunks):
+        return
+    # To the end of the blocks, whatever their number: only there is their source known not to have changed.
+    for chunk, points in enumerate(blocks, chunks.start):
+        if chunk in chunks:
             store.save(f"points-{chunk}", points)
             sample = _pieces.draw_sample(points, piece_size, seed=chunk)
             store.save(f"sample-{chunk}", sample[np.isfinite(sample).all(axis=1)])
+    store.save(f"read-{chunks.start}", np.empty(0))
 
 
 def plan(store: Store, chunks: int, piece_size: int) -> int:

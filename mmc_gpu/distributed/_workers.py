@@ -23,6 +23,8 @@ WORKER_BYTES = 2**31  # the least memory that is worth another local worker
 WAIT_SECONDS = 60  # for the first worker of a cluster
 # Dask has the allocator return every freed array to the system, and the next one pays for fresh pages.
 KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+# A pause waits for Dask to spill its data, but ours is on disk already, and freed memory is soon reused.
+NEVER_PAUSE = {"distributed.worker.memory.pause": False}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class LocalWorkers:
             return LocalCUDACluster(n_workers=self.count, **settings)
         count = self.count or (1 if on_gpu else max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES)))
         threads = 1 if on_gpu else max(1, CPU_COUNT // count)
+        settings["config"] = NEVER_PAUSE
         with dask.config.set(KEEP_FREED_MEMORY):
             return LocalCluster(n_workers=count, threads_per_worker=threads, processes=True, **settings)
 
@@ -64,7 +67,8 @@ def connect(client: Client | LocalWorkers | str | None, device: str) -> Iterator
             target = stack.enter_context(target.start(device))
         if not isinstance(target, Client):
             target = stack.enter_context(Client(target, set_as_default=False))
-        target.wait_for_workers(1, timeout=WAIT_SECONDS)
+        if not target.nthreads():  # unlike the wait, this counts paused workers, which the run reports
+            target.wait_for_workers(1, timeout=WAIT_SECONDS)
         yield target
 
 
