@@ -6,6 +6,7 @@ import functools
 import math
 from collections import deque
 from collections.abc import Callable
+from itertools import pairwise
 from time import perf_counter
 from typing import Any, TypeAlias
 
@@ -15,7 +16,8 @@ from mmc_gpu.kernels._cache import cached_jit
 from mmc_gpu.kernels._threads import thread_count, work_together
 
 Count: TypeAlias = tuple[int, int]  # the count as one thread sees it: the start and stop of its items
-SHARE_SECONDS = 1.5e-4  # the least work that is worth waking a thread for
+WAKE_SECONDS = 6e-5  # until a helper is at work
+SHARE_SECONDS = 1e-3  # threads that come back for more any sooner queue for the interpreter
 SHARES_PER_THREAD = 16  # items differ in cost, and so do cores
 
 
@@ -51,23 +53,31 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(count: int, *arguments: Any) -> None:
         if not (count := int(count)):
             return
-        worthwhile = min(count, count * seconds_per_item / SHARE_SECONDS)
-        if worthwhile < 2 or (threads := thread_count()) == 1:
+        seconds = count * seconds_per_item
+        useful = int(min(count, seconds / (2 * WAKE_SECONDS)))
+        if useful < 2 or (threads := min(useful, thread_count())) == 1:
             return run(0, count, arguments)
-        shares = int(min(worthwhile, threads * SHARES_PER_THREAD))
-        waiting = deque(range(shares))
+        waiting = _shares(count, seconds, threads)
 
         def work() -> None:
             while True:
                 try:
-                    at = waiting.popleft()
+                    start, stop = waiting.popleft()
                 except IndexError:
                     return
-                run(count * at // shares, count * (at + 1) // shares, arguments)
+                run(start, stop, arguments)
 
         try:
-            work_together(work, min(threads, shares) - 1)
+            work_together(work, threads - 1)
         finally:
             waiting.clear()  # after an interrupt, the helpers stop too
 
     return launch
+
+
+def _shares(count: int, seconds: float, threads: int) -> deque[Count]:
+    """As many for each thread. The first is the caller's, and is longer by its head start."""
+    shares = threads * int(min(1 + seconds / (threads * SHARE_SECONDS), SHARES_PER_THREAD))
+    lead = int(count * WAKE_SECONDS / seconds)
+    stops = [lead + (count - lead) * share // shares for share in range(1, shares + 1)]
+    return deque((start, stop) for start, stop in pairwise([0, *stops]) if start < stop)

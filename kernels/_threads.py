@@ -10,9 +10,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from queue import SimpleQueue
 
 import joblib
 import numba
@@ -55,9 +55,7 @@ def work_together(work: Callable[[], None], helpers: int) -> None:
                 errors.append(error)
 
     locks = [threading.Lock() for _ in range(helpers)]
-    with suppress(RuntimeError):  # no threads are to be had once the main one has ended
-        for busy in locks:
-            _pool().submit(assist, busy)
+    _crew().ask([functools.partial(assist, busy) for busy in locks])
     work()
     for busy in locks:
         with busy:
@@ -72,9 +70,27 @@ def _cores() -> int:
     return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, _cores() - 1), thread_name_prefix="mmc_gpu")
+class _Crew:
+    """Threads that wait for calls. An executor's futures would cost a small launch more than it gains."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size = 0
+
+    def ask(self, calls: list[Callable[[], None]]) -> None:
+        with suppress(RuntimeError):  # at a container's limit on threads, or as Python exits
+            while self._size < len(calls):
+                threading.Thread(target=self._serve, name="mmc_gpu", daemon=True).start()
+                self._size += 1
+        for call in calls[: self._size]:
+            self._calls.put(call)
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()()
+
+
+_crew = functools.cache(_Crew)
 
 
 def renew_after_fork(cached: functools._lru_cache_wrapper[object]) -> None:
@@ -84,4 +100,4 @@ def renew_after_fork(cached: functools._lru_cache_wrapper[object]) -> None:
 
 
 renew_after_fork(_cores)
-renew_after_fork(_pool)
+renew_after_fork(_crew)

@@ -102,7 +102,7 @@ def test_a_thread_limit_ends_with_its_block(monkeypatch):
 @pytest.mark.parametrize("threads", [2, 3, 7])
 def test_shares_that_end_inside_a_row_miss_nothing(monkeypatch, threads):
     monkeypatch.setattr(_kernel, "thread_count", lambda: threads)
-    monkeypatch.setattr(_kernel, "SHARE_SECONDS", 1e-15)
+    monkeypatch.setattr(_kernel, "WAKE_SECONDS", 1e-15)
     values, sums = np.random.default_rng(0).random((53, 5)), np.full((53, 5), np.nan)
     group_sums(sums.size, np.arange(54), np.arange(53), values, 5, sums)
     assert np.array_equal(sums, values)
