@@ -15,7 +15,9 @@ from mmc_gpu.io._rows import Rows, decoded, split
 from mmc_gpu.io._safety import UnusableError
 
 SPREADSHEET_ERROR = r"^(#N/A|#[A-Z/0]+[!?])$"
-SUMMARY = r"(?i)^\W*((.* )?(sub-?)?totals?|sum|summe|gesamt|mean|average|median|count|min|max)\W*$"
+SUMMARY_WORDS = "totals?|sum|summe|gesamt|mean|average|median|count|min|max"
+SUMMARY = rf"(?i)^\W*(.* totals?|sub-?totals?|{SUMMARY_WORDS})\W*$"
+THREAD_BYTES = 2**21  # of a block, parsed by one thread at a time
 SPATIAL_COLUMNS = 4  # x, y, z and a class; the rows of an embedding may be named by any word
 
 
@@ -46,7 +48,7 @@ class Body:
             at = int(wrong.argmax())
             complaint = self.notation.complaint(cells[at].as_py().strip(PADDING))
             raise UnusableError(f"line {rows.lines[at // len(self.columns)]}: {complaint}")
-        self._note_names(None if 0 in self.columns else rows.take([0]), rows.lines)
+        self._note_summaries(rows)
         return [values.reshape(-1, len(self.columns))]
 
     def _read_regular(self, block: bytes, lines: range) -> list[np.ndarray] | None:
@@ -58,7 +60,9 @@ class Body:
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(block),
-                pyarrow.csv.ReadOptions(column_names=[f"f{column}" for column in range(self.width)]),
+                pyarrow.csv.ReadOptions(
+                    column_names=[f"f{column}" for column in range(self.width)], block_size=THREAD_BYTES
+                ),
                 pyarrow.csv.ParseOptions(delimiter=self.layout.delimiter),
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
@@ -69,18 +73,16 @@ class Body:
             )
         except pa.ArrowException:
             return None
-        if table.num_rows != len(lines) or (is_named and _are_marked(table["f0"]).any()):
+        if table.num_rows != len(lines) or (is_named and _has_notable_name(table["f0"])):
             return None
-        self._note_names(table["f0"] if is_named else None, np.arange(lines.start, lines.stop))
+        self.last_line = lines[-1]
         return [np.asarray(batch.to_tensor()) for batch in table.select(wanted).to_batches() if len(batch)]
 
-    def _note_names(self, names: pa.Array | None, lines: np.ndarray) -> None:
-        self.last_line = int(lines.max(initial=self.last_line))
-        if names is not None and len(self.columns) <= SPATIAL_COLUMNS:
-            # Most names end in a digit, which is far quicker to see than a match.
-            words = np.flatnonzero(pc.equal(pc.ascii_rtrim(names, "0123456789"), names))
-            self.summaries += lines[
-                words[np.asarray(pc.match_substring_regex(names.take(words), SUMMARY))]
+    def _note_summaries(self, rows: Rows) -> None:
+        self.last_line = int(rows.lines.max(initial=self.last_line))
+        if 0 not in self.columns and len(self.columns) <= SPATIAL_COLUMNS:
+            self.summaries += rows.lines[
+                np.asarray(pc.match_substring_regex(rows.take([0]), SUMMARY))
             ].tolist()
 
     def _without_counts(self, rows: Rows) -> Rows:
@@ -91,7 +93,7 @@ class Body:
     def _are_comments(self, rows: Rows) -> np.ndarray:
         """A line that begins with a comment mark is one, unless it is a whole row whose id begins so."""
         first = pc.ascii_ltrim(rows.take([0]), " \t")
-        comments = _are_marked(first)
+        comments = np.logical_or.reduce([np.asarray(pc.starts_with(first, mark)) for mark in COMMENT_MARKS])
         if not comments.any():
             return comments
         comments &= ~np.asarray(pc.match_substring_regex(first, SPREADSHEET_ERROR))
@@ -113,5 +115,7 @@ class Body:
             raise UnusableError(f"line {line} has {width} columns where {self.width} are expected.")
 
 
-def _are_marked(cells: pa.Array) -> np.ndarray:
-    return np.logical_or.reduce([np.asarray(pc.starts_with(cells, mark)) for mark in COMMENT_MARKS])
+def _has_notable_name(names: pa.ChunkedArray) -> bool:
+    """Whether any may be a comment or a summary. Searching their joined text spares a call for each."""
+    texts = pa.array([chunk.buffers()[2].to_pybytes() for chunk in names.chunks])
+    return bool(pc.any(pc.match_substring_regex(texts, f"(?i)#|//|{SUMMARY_WORDS}")).as_py())

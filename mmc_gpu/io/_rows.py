@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from mmc_gpu.io._numbers import is_number
 
-BLOCK, FIRST_BLOCK = 2**23, 2**16  # bytes
+BLOCK, FIRST_BLOCK = 2**24, 2**16  # bytes
 CELL_LINES = 1000  # how far a block is extended to close a quoted cell
 HIDDEN = "\x1f"  # stands for a delimiter inside quotes while the lines are split
 
@@ -73,7 +73,9 @@ def split(text: str, delimiter: str, first_line: int = 1) -> Rows:
 
 
 def _count(block: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+    """In pieces that stay in the cache, this is several times as fast as `bytes.count`."""
+    pieces = np.array_split(np.frombuffer(block, np.uint8), 1 + len(block) // 2**18)
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
 def _until_quote(stream: BinaryIO) -> bytes:
