@@ -15,8 +15,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from mmc_gpu._backends.select import DEVICES, describe, select_backend
-from mmc_gpu._stages.neighbors import METHODS, nearest_others
-from mmc_gpu._stages.prepare import METRICS, prepare
+from mmc_gpu._cloud.prepare import METRICS, prepare
+from mmc_gpu._search.neighbors import METHODS, nearest_others
 
 TOPICS, TOPIC_DIM = 50, 12
 CHECKED_ROWS = 200

@@ -10,20 +10,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from mmc_gpu._arrays.groups import tally
+from mmc_gpu._atlas import segments
+from mmc_gpu._atlas.atlas import STRAY
+from mmc_gpu._atlas.charts import MAX_DIMENSION
+from mmc_gpu._atlas.patches import assign
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.select import select_backend
+from mmc_gpu._cloud.prepare import Cloud, prepare
+from mmc_gpu._cloud.projection import project
 from mmc_gpu._job import Job, Result
 from mmc_gpu._options import COUNTS, RADII, Options
 from mmc_gpu._pipeline import run
-from mmc_gpu._stages import segments
-from mmc_gpu._stages.atlas import STRAY
-from mmc_gpu._stages.charts import MAX_DIMENSION
-from mmc_gpu._stages.groups import tally
-from mmc_gpu._stages.neighbors import build_index
-from mmc_gpu._stages.patches import assign
-from mmc_gpu._stages.prepare import Cloud, prepare
-from mmc_gpu._stages.projection import project
-from mmc_gpu._stages.spectral import spectrum
+from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._spectral.spectral import spectrum
 
 PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
 MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance

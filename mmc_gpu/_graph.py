@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from mmc_gpu._arrays.groups import tally
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._backends.select import select_backend
-from mmc_gpu._stages.graph import PathRule, annular_edges
-from mmc_gpu._stages.groups import tally
-from mmc_gpu._stages.prepare import prepare
+from mmc_gpu._cloud.prepare import prepare
+from mmc_gpu._paths.graph import PathRule, annular_edges
 
 _BYTES_PER_ENTRY = 48  # at the peak, while the entries are sorted into rows
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.groups import renumber, tally
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.projection import probe
 from mmc_gpu._job import Job, Result
 from mmc_gpu._readings import EASY_STRAIN
-from mmc_gpu._stages.affinity import symmetric_graph
-from mmc_gpu._stages.components import components
-from mmc_gpu._stages.groups import renumber, tally
-from mmc_gpu._stages.neighbors import build_index, nearest_others
-from mmc_gpu._stages.projection import probe
+from mmc_gpu._search.neighbors import build_index, nearest_others
+from mmc_gpu._spectral.affinity import symmetric_graph
 
 NEIGHBORS = (12, 6, 3)  # from enough to hold a random sample together to few enough to part a spiral
 FEW_PATCHES = 25  # per cluster; so coarse an atlas misplaces points that plain neighbours get right

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from mmc_gpu._atlas.patches import Patches
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._options import Options
-from mmc_gpu._stages.patches import Patches
 
 
 @dataclass

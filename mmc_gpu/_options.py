@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from mmc_gpu._stages.neighbors import METHODS
-from mmc_gpu._stages.path_rule import MAX_NEIGHBORS, PathRule
+from mmc_gpu._paths.path_rule import MAX_NEIGHBORS, PathRule
+from mmc_gpu._search.neighbors import METHODS
 
 CHOICES = {"affinity": ("tangent", "path"), "laplacian": ("normalized", "unnormalized"), "neighbors": METHODS}
 COUNTS, RADII = ("k_plus", "k_minus", "kappa"), ("eps_plus", "eps_minus", "r")

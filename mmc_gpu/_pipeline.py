@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mmc_gpu._arrays.batches import require_memory
 from mmc_gpu._backends import Array
+from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu._cloud.projection import leading_axes, probe, space_of
 from mmc_gpu._islands import prefer_islands
 from mmc_gpu._job import Job, Result
+from mmc_gpu._paths.graph import PathRule, annular_edges
 from mmc_gpu._readings import MIN_GROUND, USUAL, read_patches, seeds_of
-from mmc_gpu._stages.affinity import neighbor_graph, symmetric_graph
-from mmc_gpu._stages.batches import require_memory
-from mmc_gpu._stages.cuts import cut_labels
-from mmc_gpu._stages.graph import PathRule, annular_edges
-from mmc_gpu._stages.prepare import Cloud
-from mmc_gpu._stages.projection import leading_axes, probe, space_of
-from mmc_gpu._stages.spectral import spectral_labels
+from mmc_gpu._spectral.affinity import neighbor_graph, symmetric_graph
+from mmc_gpu._spectral.cuts import cut_labels
+from mmc_gpu._spectral.spectral import spectral_labels
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
 PATCH_BYTES, PATH_BYTES, NEIGHBOR_BYTES = 350, 1500, 3300

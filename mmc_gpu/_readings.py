@@ -6,16 +6,16 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from mmc_gpu._atlas.atlas import Atlas, build_atlas
+from mmc_gpu._atlas.charts import MAX_DIMENSION
+from mmc_gpu._atlas.clusters import exact_clusters, natural_clusters, patch_graph
+from mmc_gpu._atlas.patches import RIVALS
+from mmc_gpu._atlas.seeds import THIN, Seeds, find_seeds
+from mmc_gpu._atlas.sheets import weave
 from mmc_gpu._backends import Backend
+from mmc_gpu._cloud.projection import Space
 from mmc_gpu._job import Job, Result
-from mmc_gpu._stages.atlas import Atlas, build_atlas
-from mmc_gpu._stages.charts import MAX_DIMENSION
-from mmc_gpu._stages.clusters import exact_clusters, natural_clusters, patch_graph
-from mmc_gpu._stages.graph import PathRule
-from mmc_gpu._stages.patches import RIVALS
-from mmc_gpu._stages.projection import Space
-from mmc_gpu._stages.seeds import THIN, Seeds, find_seeds
-from mmc_gpu._stages.sheets import weave
+from mmc_gpu._paths.graph import PathRule
 
 
 class Reading(NamedTuple):

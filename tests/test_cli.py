@@ -8,7 +8,7 @@ import pytest
 
 import mmc_gpu
 from mmc_gpu import datasets
-from mmc_gpu._stages.eigen import ConvergenceError
+from mmc_gpu._spectral.eigen import ConvergenceError
 from mmc_gpu.cli import main
 from mmc_gpu.io import write_labels
 

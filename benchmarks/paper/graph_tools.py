@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from mmc_gpu._backends.select import select_backend
-from mmc_gpu._stages.spectral import spectrum
+from mmc_gpu._spectral.spectral import spectrum
 
 DEBRIS = 0.02  # a component with a smaller share of the points would only add a zero eigenvalue
 

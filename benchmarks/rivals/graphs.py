@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from mmc_gpu._backends.select import select_backend
-from mmc_gpu._stages.spectral import spectral_labels
+from mmc_gpu._spectral.spectral import spectral_labels
 
 
 def nearest(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

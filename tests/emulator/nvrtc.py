@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from cupy._core.core import assemble_cupy_compiler_options
 from cupy.cuda import nvrtc
 
-from mmc_gpu._stages.ordering import MAX_SPATIAL_DIM
-from mmc_gpu._stages.projection import MAX_AXES
+from mmc_gpu._cloud.projection import MAX_AXES
+from mmc_gpu._search.ordering import MAX_SPATIAL_DIM
 from mmc_gpu.kernels import launch
 
 # The ends of the range of `axes`, and the usual values. A chart needs room for a normal.

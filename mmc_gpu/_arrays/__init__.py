@@ -1,0 +1,1 @@
+"""Array tools that any stage may use, on either back end."""

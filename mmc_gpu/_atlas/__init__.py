@@ -1,0 +1,1 @@
+"""Curves and surfaces, read as an atlas of patches."""

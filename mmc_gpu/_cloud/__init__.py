@@ -1,0 +1,1 @@
+"""From the user's array to the points that a route works on."""

@@ -1,0 +1,128 @@
+"""Turn the user's array into distinct points of unit size around the origin."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmc_gpu._arrays.batches import batches, require_memory
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.validation import checked_points
+from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, order_with_duplicates
+
+METRICS = ("euclidean", "cosine")
+_BYTES_PER_POINT, _BYTES_PER_COORDINATE = 350, 8  # the least that a whole job takes
+_SAMPLE = 2048  # rows whose medians give the centre and the scale
+# Coordinates are clipped here, in units of the cloud's size, so that squared distances fit float32.
+# From so far away the whole cloud is a single point even to float64.
+_FARTHEST = 1e15
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Distinct points, with `points[inverse] * scale + centre` equal to the input.
+
+    Under the cosine metric the input's rows are first scaled to unit length.
+    """
+
+    points: Array  # (m, d): float64 in space-filling order for d <= 16, otherwise float32
+    inverse: Array  # (n,) int32
+    centre: Array  # (d,) float64
+    scale: float
+    metric: str
+
+    def transform(self, backend: Backend, X: Any) -> Array:
+        """Validate new points and put them in the coordinates of `points`."""
+        X = checked_points(backend, X, self.metric)
+        if X.shape[1] != len(self.centre):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but MultiManifoldClustering is expecting "
+                f"{len(self.centre)} features as input."
+            )
+        return _normalized(backend, X, self.metric, self.centre, self.scale)
+
+
+def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
+    """Validate, merge duplicates, centre and rescale. Medians keep outliers from costing precision."""
+    if metric not in METRICS:
+        raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
+    X = checked_points(backend, X, metric)
+    require_memory(backend, len(X), _BYTES_PER_POINT + _BYTES_PER_COORDINATE * X.shape[1])
+    xp = backend.xp
+    if X.shape[1] <= MAX_SPATIAL_DIM:
+        order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
+    else:
+        order, is_new = _order_by_projection(backend, X, metric)
+    inverse = xp.empty(len(X), dtype=xp.int32)
+    inverse[order] = xp.cumsum(is_new, dtype=xp.int32) - 1
+    distinct = order[is_new]
+    centre, scale = _centre_and_scale(backend, _coordinates(backend, X[_sample(distinct)], metric))
+    points = _normalized(backend, X, metric, centre, scale, distinct)
+    return Cloud(points, inverse, centre, scale, metric)
+
+
+def _sample(rows: Array) -> Array:
+    return rows[:: -(-len(rows) // _SAMPLE)]
+
+
+def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
+    """Rows as float64, between which Euclidean distance ranks as the metric does."""
+    xp = backend.xp
+    rows = xp.ascontiguousarray(rows, dtype=xp.float64)
+    if metric == "cosine":
+        rows = rows / xp.abs(rows).max(axis=1, keepdims=True)  # or the squares could overflow
+        rows /= xp.sqrt((rows * rows).sum(axis=1, keepdims=True))
+    return rows
+
+
+def _centre_and_scale(backend: Backend, sample: Array) -> tuple[Array, float]:
+    xp = backend.xp
+    centre = xp.sort(sample, axis=0)[(len(sample) - 1) // 2].copy()
+    with np.errstate(over="ignore"):
+        reaches = xp.sort(xp.minimum(xp.abs(sample - centre).max(axis=1), sys.float_info.max))
+    reaches = reaches[reaches > 0]
+    return centre, float(reaches[(len(reaches) - 1) // 2]) if len(reaches) else 1.0
+
+
+def _normalized(
+    backend: Backend, X: Array, metric: str, centre: Array, scale: float, rows: Array | None = None
+) -> Array:
+    """The given rows of X, or all, in the cloud's coordinates. Batches keep float64 copies small."""
+    xp = backend.xp
+    count, dim = len(X if rows is None else rows), X.shape[1]
+    points = xp.empty((count, dim), dtype=xp.float64 if dim <= MAX_SPATIAL_DIM else xp.float32)
+    for batch in batches(backend, count, 64 * dim):
+        with np.errstate(over="ignore"):  # clipped below
+            block = (
+                _coordinates(backend, X[batch] if rows is None else _gather(X, rows[batch]), metric) - centre
+            )
+            block /= scale
+        points[batch] = xp.clip(block, -_FARTHEST, _FARTHEST, out=block)
+    return points
+
+
+def _gather(X: Array, rows: Array) -> Array:
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]  # `take` is faster, but copies a view
+
+
+def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array, Array]:
+    """Sort rows along a fixed generic direction, which brings duplicates together, and mark the new ones."""
+    xp = backend.xp
+    n, dim = X.shape
+    frame = _centre_and_scale(backend, _coordinates(backend, _sample(X), metric))
+    direction = xp.asarray(np.random.default_rng(0).standard_normal(dim))
+    heights = xp.empty(n)
+    for batch in batches(backend, n, 64 * dim):
+        # Not a matrix product, which may round equal rows differently.
+        heights[batch] = (_normalized(backend, X[batch], metric, *frame) * direction).sum(axis=1)
+    order = xp.argsort(heights).astype(xp.int32)
+    heights = heights[order]
+    is_new = xp.ones(n, dtype=bool)
+    tied = xp.flatnonzero(heights[1:] == heights[:-1]) + 1
+    for batch in batches(backend, len(tied), 64 * dim):
+        this, last = (_normalized(backend, X, metric, *frame, order[tied[batch] - back]) for back in (0, 1))
+        is_new[tied[batch]] = (this != last).any(axis=1)
+    return order, is_new

@@ -1,0 +1,96 @@
+"""The few principal axes in which curves and surfaces are looked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu._search.ordering import spatial_order
+
+MAX_AXES = 8  # room for manifolds of three dimensions to stay apart; small enough for d × d moments
+SAMPLE = 2048  # points that give the axes
+PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
+NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
+LEVEL = 0.01  # of the spacing; more than rounding to float32 leaves, and less than any relief
+NOISE_GAP = 30.0  # a drop in variance this large, down to a level tail, is where isotropic noise begins
+
+
+@dataclass
+class Space:
+    points: Array  # (m, a) float64, in space-filling order
+    rows: Array  # where each of the cloud's points went
+    basis: Array | None
+    scale: float
+    quantum: float  # the step to which coordinates were rounded
+    room: int  # the highest dimension that would be a find
+
+
+def probe(points: Array) -> slice:
+    return slice(None, None, -(-len(points) // PROBE))
+
+
+def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice = slice(None)) -> Space:
+    """The chosen points of the cloud on the axes of `basis`."""
+    points, quantum = project(backend, cloud.points[chosen], basis), _quantum(backend, cloud.points)
+    if basis is None:
+        room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
+        return Space(points, slice(None), None, cloud.scale, quantum, room)
+    order = spatial_order(backend, points)
+    return Space(points[order], backend.xp.argsort(order), basis, cloud.scale, quantum, points.shape[1] - 1)
+
+
+def _quantum(backend: Backend, points: Array) -> float:
+    """The smallest change of a coordinate between consecutive points: next to nothing unless rounded."""
+    stride = -(-len(points) // SAMPLE)
+    steps = backend.xp.abs(points[1::stride] - points[:-1:stride])
+    steps = steps[steps > 1e-6 * steps.max(axis=1, keepdims=True)]
+    return float(steps.min()) if len(steps) else 0.0
+
+
+def leading_axes(backend: Backend, points: Array) -> Array | None:
+    """A (d, a) orthonormal basis of the axes that hold more than noise, or None if all of them do."""
+    xp, d = backend.xp, points.shape[1]
+    sample = points[:: -(-len(points) // SAMPLE)].astype(xp.float64)
+    sample -= sample[xp.argmin((sample**2).sum(axis=1))].copy()  # a point of the cloud keeps its flat exact
+    lengths = xp.sqrt((sample**2).sum(axis=1))
+    sample /= xp.maximum(lengths, 4 * xp.median(lengths) + 1e-100)[:, None]  # or an outlier owns an axis
+    basis = xp.asarray(np.random.default_rng(0).standard_normal((d, min(d, 2 * MAX_AXES))))
+    sample -= sample.mean(axis=0)
+    for _ in range(4):
+        basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
+    variances, turn = xp.linalg.eigh((sample @ basis).T @ (sample @ basis))
+    count = _signal_axes(backend.to_host(variances)[::-1], float((sample**2).sum()), d)
+    axes = (basis @ turn)[:, ::-1]
+    if count == d or (d <= 3 and not _is_level(backend, points, axes[:, count:])):
+        return None
+    return xp.ascontiguousarray(axes[:, :count])
+
+
+def _is_level(backend: Backend, points: Array, normals: Array) -> bool:
+    """Whether no point leaves the flat. The sample can miss a small part, or flatten two distant ones."""
+    heights = points @ normals
+    steps = backend.xp.abs(points[1:][probe(points)] - points[:-1][probe(points)]).max(axis=1)
+    return len(points) < 3 or float((heights.max(axis=0) - heights.min(axis=0)).max()) <= LEVEL * float(
+        backend.xp.median(steps)
+    )
+
+
+def _signal_axes(variances: np.ndarray, total: float, d: int) -> int:
+    for count in range(1, min(d, MAX_AXES)):
+        tail = (total - variances[:count].sum()) / min(d - count, SAMPLE)
+        is_noise = (
+            d > 3
+            and d - count > 1
+            and NOISE_GAP * variances[count] <= min(variances[count - 1], 8 * NOISE_GAP * tail)
+        )
+        if is_noise or variances[count] <= NULL * variances[0]:
+            return count
+    return min(d, MAX_AXES)
+
+
+def project(backend: Backend, points: Array, basis: Array | None) -> Array:
+    projected = points if basis is None else points @ basis.astype(points.dtype)
+    return backend.xp.ascontiguousarray(projected, dtype=backend.xp.float64)

@@ -1,0 +1,58 @@
+"""Approximate search in many dimensions, through FAISS's inverted file."""
+
+from __future__ import annotations
+
+import math
+
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends.faiss_search import CpuFaiss
+from mmc_gpu._search.exhaustive import ExhaustiveIndex, rank
+
+_CELLS_PER_ROOT = 4  # cells per sqrt(n), which balances the search for cells against the search in them
+_TRAINING_PER_CELL = 40  # FAISS asks for at least 39
+_TARGET_RECALL = 0.95
+_FEWEST_PROBES, _MOST_PROBES = 3, 48  # the cap holds the cost to n ** 1.5 on data with no structure
+_TRIAL_QUERIES, _TRIAL_K = 256, 32  # they measure recall to about 0.01
+
+
+class ApproximateIndex:
+    """Probes as many cells as a trial against exact search shows to be needed."""
+
+    def __init__(self, backend: Backend, points: Array, faiss: CpuFaiss, exact: ExhaustiveIndex) -> None:
+        xp = backend.xp
+        n = len(points)
+        self._backend, self._faiss, self._exact = backend, faiss, exact
+        self._points = xp.ascontiguousarray(points, dtype=xp.float32)
+        self._cells = max(1, min(_CELLS_PER_ROOT * math.isqrt(n), n // _TRAINING_PER_CELL))
+        sample = self._spread(_TRAINING_PER_CELL * self._cells)
+        self._file = faiss.inverted_file(self._points, sample, self._cells)
+        self.probes = _FEWEST_PROBES
+        self.recall = self._raise_probes()
+        self.library = f"faiss ivf (recall {self.recall:.2f})"
+
+    def query(self, queries: Array, k: int) -> tuple[Array, Array]:
+        xp = self._backend.xp
+        queries = xp.ascontiguousarray(queries, dtype=xp.float32)
+        if not len(queries) or not 1 <= k <= len(self._points):
+            return self._exact.query(queries, k)
+        probes = math.ceil(self.probes * math.sqrt(max(1, k / _TRIAL_K)))  # more neighbours span more cells
+        found = self._faiss.search(self._file, queries, k, min(probes, self._cells))
+        ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0))
+        unfilled = xp.flatnonzero(found[:, -1] < 0)  # the probed cells held fewer than k points
+        if len(unfilled):
+            ids[unfilled], squared[unfilled] = self._exact.query(queries[unfilled], k)
+        return ids, squared
+
+    def _spread(self, count: int) -> Array:
+        n = len(self._points)
+        return self._points[(2 * self._backend.xp.arange(count) + 1) * n // (2 * count)]
+
+    def _raise_probes(self) -> float:
+        """Double the probes until recall meets the target or they reach their cap, and return the recall."""
+        queries, k = self._spread(_TRIAL_QUERIES), min(_TRIAL_K, len(self._points))
+        radii = self._exact.query(queries, k)[1][:, -1:]
+        while True:
+            recall = float((self.query(queries, k)[1][:, 1:] <= radii).mean())  # the first is the query
+            if recall >= _TARGET_RECALL or self.probes >= _MOST_PROBES:
+                return recall
+            self.probes *= 2

@@ -1,0 +1,88 @@
+"""Nearest neighbours: choose an index, and search a cloud against itself."""
+
+from __future__ import annotations
+
+import warnings
+from functools import partial
+from typing import Protocol
+
+from mmc_gpu._arrays.batches import batches
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
+from mmc_gpu._search.approximate import ApproximateIndex
+from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
+from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
+from mmc_gpu._search.tree import TreeIndex
+
+__all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
+
+METHODS = ("auto", "exact", "faiss")
+_MOST_EXACT_POINTS = 50_000  # in many dimensions; up to here exact search costs about what training does
+
+
+class Index(Protocol):
+    library: str
+
+    def query(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """The int32 ids and float32 squared distances, both (q, k), of the nearest points, nearest first."""
+
+
+def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
+    """Index (m, d) points.
+
+    "exact" is our own search: a tree up to 16 dimensions and matrix products above. "faiss" is FAISS's,
+    approximate for large inputs above 16 dimensions. "auto" uses FAISS for just those, if it is installed.
+    """
+    if method not in METHODS:
+        raise ValueError(f"neighbors must be one of {METHODS}, not {method!r}.")
+    index = _choose_index(backend, points, method)
+    if not backend.libraries.get("neighbors", "").startswith("faiss"):  # later, minor searches don't hide it
+        backend.libraries["neighbors"] = index.library
+    return index
+
+
+def _choose_index(backend: Backend, points: Array, method: str) -> Index:
+    is_spatial = points.shape[1] <= MAX_SPATIAL_DIM
+    if is_spatial and method != "faiss":
+        return TreeIndex(backend, points)
+    is_large = not is_spatial and len(points) > _MOST_EXACT_POINTS
+    if method == "faiss" or (method == "auto" and is_large):
+        try:
+            faiss = load_faiss(backend)
+        except FaissUnavailableError as error:
+            if method == "faiss":
+                raise
+            warnings.warn(f"Searching exactly, in time that grows with n squared. {error}", stacklevel=2)
+        else:
+            exact = ExhaustiveIndex(backend, points, faiss.nearest, "faiss")
+            return ApproximateIndex(backend, points, faiss, exact) if is_large else exact
+    return ExhaustiveIndex(backend, points, partial(nominate_by_products, backend), backend.xp.__name__)
+
+
+def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto") -> tuple[Array, Array]:
+    """The ids and squared distances, both (m, k), of each point's nearest others. Needs k < m."""
+    xp = backend.xp
+    index = build_index(backend, points, method)
+    everyone = xp.arange(len(points), dtype=xp.int32)
+    ids, squared = xp.empty((len(points), k), dtype=xp.int32), xp.empty((len(points), k), dtype=xp.float32)
+    for rows in batches(backend, len(points), 16 * (k + 1)):
+        found, distances = self_first(backend, everyone[rows], *index.query(points[rows], k + 1))
+        ids[rows], squared[rows] = found[:, 1:], distances[:, 1:]
+    return ids, squared
+
+
+def self_first(backend: Backend, own_ids: Array, ids: Array, squared: Array) -> tuple[Array, Array]:
+    """Put each point at the head of its own list, in place.
+
+    A duplicate can come before it, and an approximate index can miss it, in which case the last is dropped.
+    """
+    xp = backend.xp
+    rows = xp.flatnonzero(ids[:, 0] != own_ids)
+    if len(rows):
+        others = xp.argsort((ids[rows] == own_ids[rows, None]).astype(xp.int32), axis=1, kind="stable")[
+            :, :-1
+        ]
+        ids[rows, 1:] = xp.take_along_axis(ids[rows], others, axis=1)
+        squared[rows, 1:] = xp.take_along_axis(squared[rows], others, axis=1)
+        ids[rows, 0], squared[rows, 0] = own_ids[rows], 0
+    return ids, squared

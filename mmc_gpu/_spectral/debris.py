@@ -1,0 +1,62 @@
+"""Disarm tiny sealed groups, such as near-duplicates. Each would take an eigenvector or a label."""
+
+from __future__ import annotations
+
+from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.draws import uniform
+from mmc_gpu._arrays.groups import tally
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._spectral import weighted
+from mmc_gpu._spectral.kmeans import nearest
+
+DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
+STEPS = 10  # of a walk; enough to leave any group that is not sealed
+PROBES = 12  # columns of noise, which give a variance to within about 40%
+UNUSUAL = 4.0  # times the median variance; on curves and surfaces every walk stays close to home
+STRANDED = 0.25  # a node left with this share of its links belonged with the group
+PASSES = 3  # taking out a group can seal its neighbours, and the noise misses a few
+
+
+def tie_debris(
+    backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str
+) -> list[Array]:
+    """Heads, tails and weights in which each point of such a group hangs on the nearest ordinary point."""
+    xp, n = backend.xp, len(points)
+    heads, tails, weights = weighted.entries(graph)
+    is_free, rest = xp.ones(n, dtype=bool), graph.copy()
+    for seed in range(PASSES):
+        is_trapped = _trapped(backend, rest, DEBRIS * cluster_size, seed)
+        if not bool(is_trapped.any()):
+            break
+        is_free &= ~is_trapped
+        rest.data *= is_free[heads] & is_free[tails]
+    degree = weighted.degrees(backend, rest)
+    is_free &= degree > STRANDED * weighted.degrees(backend, graph)
+    kept = (heads < tails) & is_free[heads] & is_free[tails]
+    found, piece = components(backend, n, heads[kept], tails[kept])
+    sizes = tally(backend, piece, found)
+    is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
+    debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
+    kept &= is_core[heads]
+    edges = [heads[kept], tails[kept], weights[kept]]
+    if not len(debris):
+        return edges
+    hosts = core[nearest(backend, points[core], points[debris], method)[0]]
+    # Ties that outweighed their host's other links would make a new sealed group.
+    ties = debris, hosts, degree[hosts] / tally(backend, hosts, n)[hosts]
+    return [xp.concatenate(pair) for pair in zip(edges, ties, strict=True)]
+
+
+def _trapped(backend: Backend, graph: Sparse, smallest: float, seed: int) -> Array:
+    """Mark the nodes from which a random walk stays among fewer than `smallest` nodes, unlike most walks.
+
+    Noise that is averaged along the walk keeps a variance of one over the number of nodes it reaches.
+    """
+    xp, n = backend.xp, graph.shape[0]
+    degree = weighted.degrees(backend, graph)[:, None]
+    inverse = 1 / xp.where(degree > 0, degree, xp.inf)
+    noise = xp.sign(uniform(backend, n * PROBES, seed).reshape(n, PROBES) - 0.5) * xp.sqrt(inverse)
+    for _ in range(STEPS):  # a walk that never paused would swap the values of a pair and not mix them
+        noise = 0.25 * noise + 0.75 * inverse * weighted.multiply(backend, graph, noise)
+    variance = (degree * noise**2).mean(axis=1)
+    return (variance * smallest > 1) & (variance > UNUSUAL * xp.median(variance))

@@ -1,0 +1,109 @@
+"""Coarsen, merge and refine the parts of a graph whose nodes have masses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.draws import uniform
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._spectral import weighted
+
+PACE = 3  # a round makes a third of the merges that remain, so the last few are made one by one
+MOVING = 0.7  # share of the nodes that may move in a round; if all did, neighbours would swap for ever
+REFINING_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Network:
+    """A graph and its nodes' masses. Both lie on a binary grid, so `bincount` adds them exactly."""
+
+    backend: Backend
+    graph: Sparse
+    mass: Array
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.mass)
+
+    def degrees(self) -> Array:
+        return weighted.degrees(self.backend, self.graph)
+
+    def contract(self, labels: Array, count: int) -> Network:
+        graph = weighted.contract(self.backend, self.graph, labels, count)
+        return Network(self.backend, graph, self.backend.xp.bincount(labels, self.mass, count), self.seed)
+
+    def select(self, nodes: Array) -> Network:
+        return Network(
+            self.backend, weighted.subgraph(self.backend, self.graph, nodes), self.mass[nodes], self.seed
+        )
+
+    def partners(self, mass: Array | float = 1.0) -> tuple[Array, Array]:
+        """Each node's neighbour of highest weight over both masses, and that ratio; else -1 and 0."""
+        # Without the jitter, equal links such as a grid's would chain a whole row of nodes at once.
+        mass = mass * (1 + 1e-6 * uniform(self.backend, len(self), self.seed, len(self)))
+        best, top = weighted.best_columns(
+            self.backend, self.graph, self.graph.data / mass[self.graph.indices]
+        )
+        return best, top / mass
+
+    def join(self, nodes: Array, partners: Array) -> tuple[Network, Array]:
+        """Unite the nodes with their partners. Returns the network of the parts, and each node's part."""
+        count, parts = components(self.backend, len(self), nodes.astype(partners.dtype), partners[nodes])
+        return self.contract(parts, count), parts
+
+
+def coarsen(network: Network, most: int) -> tuple[Network, Array] | None:
+    """One step towards `most` nodes, in which the light ones follow their strongest link; None at the end."""
+    xp = network.backend.xp
+    if len(network) <= most:
+        return None
+    partners, _ = network.partners()
+    light = xp.flatnonzero((network.mass * most < network.mass.sum()) & (partners >= 0))
+    lightest = light[xp.argsort(network.mass[light], kind="stable")[: len(network) - most // 2]]
+    return network.join(lightest, partners) if len(lightest) else None
+
+
+def merge(network: Network, count: int) -> Array:
+    """Label the nodes by average linkage until `count` parts are left, or no two are linked."""
+    xp = network.backend.xp
+    labels = xp.arange(len(network), dtype=xp.int32)
+    while len(network) > count and network.graph.nnz:
+        partners, closeness = network.partners(network.mass)
+        closest = xp.argsort(-closeness, kind="stable")[: max(1, (len(network) - count) // PACE)]
+        network, parts = network.join(closest[partners[closest] >= 0], partners)
+        labels = parts[labels]
+    return labels
+
+
+def refine(network: Network, labels: Array, count: int) -> Array:
+    """Move nodes across borders while that lowers the sum of cut over mass. No part is emptied.
+
+    With degrees as masses that sum is the normalised cut, and with ones the ratio cut.
+    """
+    backend, xp = network.backend, network.backend.xp
+    rows, columns, weights = weighted.entries(network.graph)
+    degree, mass = network.degrees(), network.mass
+    best_cost, best_labels = float("inf"), labels
+    for attempt in range(REFINING_ROUNDS + 1):
+        crossing = xp.flatnonzero(labels[rows] != labels[columns])
+        links = weighted.from_entries(
+            backend, rows[crossing], labels[columns[crossing]], weights[crossing], (len(mass), count)
+        )
+        outward = weighted.degrees(backend, links)
+        cuts, masses = xp.bincount(labels, outward, count), xp.bincount(labels, mass, count)
+        if not bool(masses.all()) or (cost := float((cuts / masses).sum())) > best_cost:
+            break
+        best_cost, best_labels = cost, labels
+        node, target, link = weighted.entries(links)
+        home = labels[node]
+        staying = masses[home] - mass[node]
+        left_behind = (cuts[home] + degree[node] - 2 * outward[node]) / xp.where(staying > 0, staying, 1.0)
+        joined = (cuts[target] + degree[node] - 2 * link) / (masses[target] + mass[node])
+        saved = cuts[home] / masses[home] + cuts[target] / masses[target] - left_behind - joined
+        moves, _ = weighted.best_columns(backend, links, saved * (staying > 0))
+        if int(moves.max()) < 0:
+            break
+        may_move = uniform(backend, len(mass), network.seed, attempt) < MOVING
+        labels = xp.where((moves >= 0) & may_move, moves, labels)
+    return best_labels
