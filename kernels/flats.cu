@@ -85,9 +85,10 @@ extern "C" __global__ void principal_axes(long long count, const double* covaria
     }
 }
 
-extern "C" __global__ void joint_misfits(long long count, const int* pairs, const int* dimensions,
-                                         const double* sizes, const double* centres, const double* covariances,
-                                         double* misfits) {
+extern "C" __global__ void __launch_bounds__(128, 1)
+    joint_misfits(long long count, const int* pairs, const int* dimensions,
+                  const double* sizes, const double* centres, const double* covariances,
+                  double* misfits, double* gaps) {
     const long long pair = thread_item();
     if (pair >= count) return;
     const long long first = pairs[2 * pair], second = pairs[2 * pair + 1];
@@ -101,19 +102,30 @@ extern "C" __global__ void joint_misfits(long long count, const int* pairs, cons
                            share * (1 - share) * (chord[a] * chord[b]);
     diagonalise(matrix, frame);
     const int dimension = max(dimensions[first], dimensions[second]);
+    double nears[DIM], fars[DIM] = {};
+#pragma unroll 1  // one covariance at a time, or eight dimensions run out of registers
     for (int side = 0; side < 2; ++side) {
         const double* covariance = covariances + (side ? second : first) * DIM * DIM;
-        const double lever = share - side;
-        double misfit = 0;
-        for (int normal = 1; normal < DIM; ++normal) {
-            if (normal < dimension) continue;  // a constant loop keeps `frame` in registers
-            double height = 0;
-            for (int a = 0; a < DIM; ++a) {
-                height += frame[normal][a] * chord[a] * lever;
-                for (int b = 0; b < DIM; ++b) misfit += frame[normal][a] * covariance[a * DIM + b] * frame[normal][b];
-            }
-            misfit += height * height;
+        for (int axis = 0; axis < DIM; ++axis) {
+            nears[axis] = fars[axis], fars[axis] = 0;
+            for (int a = 0; a < DIM; ++a)
+                for (int b = 0; b < DIM; ++b) fars[axis] += frame[axis][a] * covariance[a * DIM + b] * frame[axis][b];
         }
-        misfits[2 * pair + side] = misfit / (DIM - dimension);
     }
+    double gap = 0, first_misfit = 0, second_misfit = 0;
+    for (int axis = 0; axis < DIM; ++axis) {
+        double along = 0, near = nears[axis], far = fars[axis];
+        for (int a = 0; a < DIM; ++a) along += frame[axis][a] * chord[a];
+        if (axis < dimension) {
+            near = sqrt(3 * fabs(near)), far = sqrt(3 * fabs(far));  // half lengths, if evenly filled
+            const double empty = fmax(fabs(along) - near - far, 0.0);
+            gap += empty * empty / (4 * near * far + 1e-200);
+        } else {
+            first_misfit += near + (along * share) * (along * share);
+            second_misfit += far + (along * (1 - share)) * (along * (1 - share));
+        }
+    }
+    misfits[2 * pair] = first_misfit / (DIM - dimension);
+    misfits[2 * pair + 1] = second_misfit / (DIM - dimension);
+    gaps[pair] = sqrt(gap);
 }

@@ -110,8 +110,12 @@ def joint_misfits(
     centres: np.ndarray,
     covariances: np.ndarray,
     misfits: np.ndarray,
+    gaps: np.ndarray,
 ) -> None:
-    """Fit one flat to each pair of groups; give each side's mean squared distance per normal axis."""
+    """Fit one flat to each pair of groups; give each side's mean squared distance per normal axis.
+
+    `gaps` gets the empty stretch between them along the flat, over the geometric mean of their lengths.
+    """
     d = len(axes)
     matrix, frame, chord = np.empty((d, d)), np.empty((d, d)), np.empty(d)
     for pair in my_items(count):
@@ -127,14 +131,20 @@ def joint_misfits(
                 )
         _diagonalise(d, matrix, frame)
         dimension = max(dimensions[first], dimensions[second])
-        for side in range(2):
-            group, lever = pairs[pair, side], share - side
-            misfit = 0.0
-            for normal in range(dimension, d):
-                height = 0.0
-                for a in range(d):
-                    height += frame[normal, a] * chord[a] * lever
-                    for b in range(d):
-                        misfit += frame[normal, a] * covariances[group, a, b] * frame[normal, b]
-                misfit += height * height
-            misfits[pair, side] = misfit / (d - dimension)
+        gap, first_misfit, second_misfit = 0.0, 0.0, 0.0
+        for axis in range(d):
+            along, near, far = 0.0, 0.0, 0.0
+            for a in range(d):
+                along += frame[axis, a] * chord[a]
+                for b in range(d):
+                    near += frame[axis, a] * covariances[first, a, b] * frame[axis, b]
+                    far += frame[axis, a] * covariances[second, a, b] * frame[axis, b]
+            if axis < dimension:
+                near, far = np.sqrt(3 * abs(near)), np.sqrt(3 * abs(far))  # half lengths, if evenly filled
+                empty = max(abs(along) - near - far, 0.0)
+                gap += empty * empty / (4 * near * far + 1e-200)
+            else:
+                first_misfit += near + (along * share) * (along * share)
+                second_misfit += far + (along * (1 - share)) * (along * (1 - share))
+        misfits[pair, 0], misfits[pair, 1] = first_misfit / (d - dimension), second_misfit / (d - dimension)
+        gaps[pair] = np.sqrt(gap)

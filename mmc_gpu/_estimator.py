@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,23 +10,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from mmc_gpu._arrays.groups import tally
-from mmc_gpu._atlas import segments
-from mmc_gpu._atlas.atlas import STRAY
-from mmc_gpu._atlas.charts import MAX_DIMENSION
-from mmc_gpu._atlas.patches import assign
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.select import select_backend
+from mmc_gpu._cloud.gaps import part_at_gaps
 from mmc_gpu._cloud.prepare import Cloud, prepare
-from mmc_gpu._cloud.projection import project
-from mmc_gpu._job import Job, Result
-from mmc_gpu._options import COUNTS, RADII, Options
+from mmc_gpu._job import Job
+from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run
 from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._segments import describe, rank_by_size
 from mmc_gpu._spectral.spectral import spectrum
 
 PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
-MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance
 
 
 class MultiManifoldClustering(ClusterMixin, BaseEstimator):
@@ -40,6 +35,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     min_cluster_size : int or None
         With `n_clusters=None`, clusters of fewer points become clutter. By default 15 for curves and
         surfaces, and 1 otherwise.
+    tolerance : float or None
+        A length in the units of X. Relief and steps smaller than it are noise.
+    max_gap : float or None
+        A length in the units of X. No cluster found without a count spans a wider gap.
+    dimensions : collection of int, or None
+        Such as `(1,)`: look only for curves, and call the rest clutter.
     affinity : {"tangent", "path"}
         "tangent" builds the paper's graph on small patches and weighs it by the agreement of their
         tangents. "path" is the method of García Trillos, He and Li as published.
@@ -86,6 +87,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         n_clusters: int | None = None,
         *,
         min_cluster_size: int | None = None,
+        tolerance: float | None = None,
+        max_gap: float | None = None,
+        dimensions: Collection[int] | None = None,
         affinity: str = "tangent",
         k_plus: int | None = None,
         k_minus: int | None = None,
@@ -103,6 +107,9 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.min_cluster_size = min_cluster_size
+        self.tolerance = tolerance
+        self.max_gap = max_gap
+        self.dimensions = dimensions
         self.affinity = affinity
         self.k_plus = k_plus
         self.k_minus = k_minus
@@ -125,88 +132,90 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             job = Job(backend, options, self.verbose)
             with job.stage("prepare"):
                 cloud = prepare(backend, X, self.metric)
-            result = run(job, cloud)
+            _check_room(options.n_clusters, cloud)
+            self._options, self._cloud, self._model = options, cloud, run(job, cloud)
+            with job.stage(self._model.cut_stage):
+                self._labels = self._cut(backend, options.n_clusters)
             with job.stage("segments"):
-                result = self._numbered(backend, cloud, result)
-                self.segments_ = _segments(backend, cloud, result)
-            self.labels_ = backend.deliver(result.labels[cloud.inverse], like=X)
-            self.nodes_ = backend.deliver(result.nodes[cloud.inverse], like=X)
-            self.affinity_matrix_ = backend.deliver(result.graph, like=X)
+                dimensions = self._model.dimensions(backend, self._labels, int(self._labels.max()) + 1)
+                self.segments_ = describe(backend, cloud, self._labels, dimensions)
+            self.labels_ = backend.deliver(self._labels[cloud.inverse], like=X)
+            self.nodes_ = backend.deliver(self._model.nodes[cloud.inverse], like=X)
+            self.affinity_matrix_ = backend.deliver(self._model.graph, like=X)
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_, self.n_clusters_ = len(cloud.centre), len(self.segments_)
         self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
-        self.settings_ = result.settings
+        self.settings_ = self._model.settings
         for name in PAPER_PARAMETERS:
-            setattr(self, f"{name}_", result.settings.get(name))
-        self._options, self._cloud, self._result = options, cloud, result
+            setattr(self, f"{name}_", self.settings_.get(name))
         return self
+
+    def cut(self, n_clusters: int | None) -> Array:
+        """Labels of shape (n,) for another count, or for none, without a new fit. `labels_` stays."""
+        check_is_fitted(self)
+        check_count("n_clusters", n_clusters)
+        _check_room(n_clusters, self._cloud)
+        with select_backend(self.device_, self._cloud.points) as backend:
+            return backend.deliver(self._cut(backend, n_clusters)[self._cloud.inverse], like=self.labels_)
 
     def predict(self, X: Any) -> Array:
         """Label new points, of shape (q, d), by the chart they lie on or the nearest fitted point."""
         check_is_fitted(self)
-        cloud, result = self._cloud, self._result
+        cloud, labels, options = self._cloud, self._labels, self._options
         with select_backend(self.device_, cloud.points) as backend:
             xp, points = backend.xp, cloud.transform(backend, X)
             if hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
-            nearest, squared = build_index(backend, cloud.points, self._options.neighbors).query(points, 1)
-            labels = result.labels[nearest[:, 0]]
-            if result.patches is not None and result.patch_labels is not None:
-                homes = result.nodes[nearest[:, 0]]
-                found = assign(backend, project(backend, points, result.basis), homes, result.patches)
-                otherwise = -1 if self._options.n_clusters is None else labels
-                charted = xp.where(
-                    found.within(result.patches, STRAY, STRAY), result.patch_labels[found.homes], otherwise
-                )
-                labels = xp.where(squared[:, 0] == 0, labels, charted)
-            return backend.deliver(labels.astype(xp.int32), like=X)
+            nearest, squared = (
+                part[:, 0] for part in build_index(backend, cloud.points, options.neighbors).query(points, 1)
+            )
+            found = self._model.predict(backend, labels, points, nearest, options.n_clusters is None)
+            return backend.deliver(xp.where(squared == 0, labels[nearest], found).astype(xp.int32), like=X)
 
     def spectrum(self, count: int) -> tuple[Array, Array]:
         """The Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""
         check_is_fitted(self)
-        options, graph = self._options, self._result.graph
+        options, graph = self._options, self._model.graph
         if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
             raise ValueError(
                 f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
             )
         with select_backend(self.device_, self._cloud.points) as backend:
             values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
-            embedding = vectors[self._result.nodes[self._cloud.inverse]]
+            embedding = vectors[self._model.nodes[self._cloud.inverse]]
             return backend.deliver(values, like=self.labels_), backend.deliver(embedding, like=self.labels_)
 
     def _checked_options(self) -> Options:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = {name: getattr(self, name) for name in PAPER_PARAMETERS if getattr(self, name) is not None}
+        controls = self.tolerance, self.max_gap, self.dimensions
         return Options(
-            self.n_clusters, self.min_cluster_size, self.affinity, self.laplacian, self.neighbors, seed, given
+            self.n_clusters,
+            self.min_cluster_size,
+            self.affinity,
+            self.laplacian,
+            self.neighbors,
+            seed,
+            given,
+            *controls,
         )
 
-    def _numbered(self, backend: Backend, cloud: Cloud, result: Result) -> Result:
-        xp = backend.xp
-        smallest = self.min_cluster_size or (
-            min(MIN_PIECE, len(cloud.inverse)) if self.n_clusters is None and result.patches else 1
-        )
-        numbers = segments.rank_by_size(backend, result.labels[cloud.inverse], smallest)
-        if result.patch_labels is not None:
-            result = replace(result, patch_labels=numbers[xp.minimum(result.patch_labels, len(numbers) - 1)])
-        return replace(result, labels=numbers[result.labels])
+    def _cut(self, backend: Backend, count: int | None) -> Array:
+        """A label for each distinct point, numbered by falling size."""
+        cloud, options, labels, smallest = self._cloud, self._options, self._model.cut(backend, count), 1
+        if count is None:
+            smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
+            if options.max_gap is not None:
+                labels = part_at_gaps(backend, cloud.points, labels, options.max_gap / cloud.scale)
+        return rank_by_size(backend, labels[cloud.inverse], smallest)[labels]
 
 
-def _segments(backend: Backend, cloud: Cloud, result: Result) -> np.ndarray:
-    xp, count = backend.xp, int(result.labels.max()) + 1
-    dimensions = xp.zeros(count, xp.int32)
-    if result.patches is not None and result.patch_labels is not None:
-        width = MAX_DIMENSION + 1
-        kinds = tally(
-            backend, (result.patch_labels + 1) * width + result.patches.dimensions, (count + 1) * width
+def _check_room(count: int | None, cloud: Cloud) -> None:
+    if count is not None and count > len(cloud.points):
+        raise ValueError(
+            f"n_clusters={count} is more than the {len(cloud.points)} distinct points in X "
+            f"(n_samples={len(cloud.inverse)}). Ask for fewer clusters."
         )
-        dimensions = kinds.reshape(-1, width)[1:].argmax(axis=1)
-    table = segments.describe(
-        backend, cloud.points, result.labels, tally(backend, cloud.inverse, len(cloud.points)), dimensions
-    )
-    table["centroid"] = table["centroid"] * cloud.scale + backend.to_host(cloud.centre)
-    table["residual"] *= cloud.scale
-    return table
 
 
 def cluster(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from mmc_gpu._atlas.patches import Patches
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._options import Options
 
@@ -23,22 +23,32 @@ class Job:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        if self.verbose and name not in self.timings:
-            print(f"{name} ...", file=sys.stderr, flush=True)
+        if name not in self.timings:
+            logging.getLogger("mmc_gpu").info("%s ...", name)
+            if self.verbose:
+                print(f"{name} ...", file=sys.stderr, flush=True)
         start = time.perf_counter()
         yield
         self.backend.synchronize()
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
 
 
-@dataclass
-class Result:
-    labels: Array  # one per distinct point, in any numbering; -1 is clutter
+class Model(Protocol):
+    """Labels are one to a distinct point, in any numbering, with -1 for clutter."""
+
     graph: Sparse
     nodes: Array  # the graph's node for each distinct point
     settings: dict[str, Any]
-    # The rest is set only where the nodes are patches.
-    patches: Patches | None = None
-    patch_labels: Array = None
-    basis: Array = None  # of the coordinates that the patches live in
-    strain: float = 0.0
+    cut_stage: str  # the name under which `cut` is timed
+    smallest: int  # the default of `min_cluster_size`
+
+    def cut(self, backend: Backend, count: int | None) -> Array:
+        """Labels for `count` clusters, or for as many as there are."""
+
+    def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
+        """The dimension of each cluster, or 0 where it is not thin."""
+
+    def predict(
+        self, backend: Backend, labels: Array, points: Array, nearest: Array, has_clutter: bool
+    ) -> Array:
+        """Extend `labels` to new points, given the nearest fitted point to each."""

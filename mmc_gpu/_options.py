@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -13,6 +15,11 @@ CHOICES = {"affinity": ("tangent", "path"), "laplacian": ("normalized", "unnorma
 COUNTS, RADII = ("k_plus", "k_minus", "kappa"), ("eps_plus", "eps_minus", "r")
 
 
+def check_count(name: str, value: Any) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
+        raise ValueError(f"{name} must be a positive integer or None, not {value!r}.")
+
+
 @dataclass(frozen=True)
 class Options:
     n_clusters: int | None
@@ -22,14 +29,13 @@ class Options:
     neighbors: str
     seed: int
     given: dict[str, Any]  # those of the paper's parameters that the user set
+    tolerance: float | None = None
+    max_gap: float | None = None
+    dimensions: Collection[int] | None = None
 
     def __post_init__(self) -> None:
         for name in ("n_clusters", "min_cluster_size"):
-            value = getattr(self, name)
-            if value is not None and (
-                isinstance(value, bool) or not isinstance(value, Integral) or value < 1
-            ):
-                raise ValueError(f"{name} must be a positive integer or None, not {value!r}.")
+            check_count(name, getattr(self, name))
         if self.n_clusters is not None and self.min_cluster_size is not None:
             raise ValueError("min_cluster_size needs n_clusters=None: a given count labels every point.")
         for name, allowed in CHOICES.items():
@@ -39,6 +45,25 @@ class Options:
             if not isinstance(value, Real):
                 raise ValueError(f"{name} must be a number or None, not {value!r}.")
         self.rule(PathRule(10.0, 6, 4, 1))
+        self._check_controls()
+
+    def _check_controls(self) -> None:
+        for name in ("tolerance", "max_gap"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise ValueError(f"{name} must be a positive length or None, not {value!r}.")
+        if self.dimensions is not None and not (
+            isinstance(self.dimensions, Collection)
+            and len(self.dimensions)
+            and all(m in (1, 2, 3) for m in self.dimensions)
+        ):
+            raise ValueError(
+                f"dimensions must list some of 1, 2 and 3, such as (1,), not {self.dimensions!r}."
+            )
+        if self.affinity != "tangent" and (self.tolerance is not None or self.dimensions is not None):
+            raise ValueError(
+                "tolerance and dimensions describe curves and surfaces, so they need affinity='tangent'."
+            )
 
     def rule(self, default: PathRule) -> PathRule:
         """The given parameters, with the missing ones in the proportions of `default`."""

@@ -37,6 +37,10 @@ class Groups:
             offsets, order = xp.searchsorted(cuts, offsets), xp.arange(len(rows), dtype=xp.int32)
         return self._sum_runs(offsets, order, rows).reshape(self.count, *values.shape[1:])
 
+    def mean(self, values: Array) -> Array:
+        """Likewise, with 0 for an empty group."""
+        return (self.sum(values).T / self.backend.xp.maximum(self.sizes, 1)).T
+
     @functools.cached_property
     def _has_long_group(self) -> bool:
         return len(self.order) > LONGEST_RUN and bool((self.sizes > LONGEST_RUN).any())
@@ -92,8 +96,8 @@ def renumber(backend: Backend, kept: Array) -> Array:
 
 def contract(
     backend: Backend, pairs: Array, costs: Array, sizes: Array, hasty: bool = False
-) -> tuple[int, Array]:
-    """One round of merging along `pairs`. Returns how many groups remain and each old group's new number.
+) -> tuple[int, Array, Array]:
+    """One round of merging along `pairs`: how many groups remain, their new numbers, and the pairs taken.
 
     The smaller side takes its cheapest pair, and only into a group that stays put, so that no chain of
     merges forms without the merged groups being compared again. If `hasty`, it settles for the cheapest of
@@ -107,7 +111,8 @@ def contract(
     best = cheapest(backend, small, costs, len(sizes))
     moves = (best >= 0) & (best[large[best]] < 0)
     numbers = renumber(backend, ~moves)
-    return int((~moves).sum()), xp.where(moves, numbers[large[best]], numbers)
+    taken = best[moves]
+    return len(sizes) - len(taken), xp.where(moves, numbers[large[best]], numbers), taken
 
 
 def pair_sums(backend: Backend, pairs: Array, values: Array) -> tuple[Array, Array]:

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 from mmc_gpu._arrays.groups import Groups, renumber, tally
-from mmc_gpu._atlas import seams
-from mmc_gpu._atlas.facets import merge_flat
+from mmc_gpu._atlas.links import Links, link, seam_misfits
+from mmc_gpu._atlas.merging import Forest, merge
 from mmc_gpu._atlas.patches import (
     INLIER,
     Assignment,
     Patches,
+    are_overgrown,
     assign,
     choose,
     fit_patches,
+    halve,
     nearest_patches,
     refit,
     rival_pairs,
     widen,
 )
-from mmc_gpu._atlas.seeds import Seeds
-from mmc_gpu._atlas.splices import splice
+from mmc_gpu._atlas.pieces import pieces_of, pool
+from mmc_gpu._atlas.pipes import pipe_price
+from mmc_gpu._atlas.prices import FlatPrice, SeamPrice, shadow_price
+from mmc_gpu._atlas.seeds import SIZE, Seeds, find_seeds
+from mmc_gpu._atlas.splices import SplicePrice
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule
 
 WARM_UP = 2  # rounds of assigning and refitting before the first join
 ROUNDS = 2  # of joining; the first drops false pieces, so that true ones meet in the second
 FEW_PATCHES = 5000  # below this the rounds are doubled: they are cheap, and each patch matters more
+ROUGHEST = 0.45  # twice a seed's thickness; a patch beyond it is too noisy for this octave, or in foliage
 SHARED = 3.0  # standard deviations within which another piece's chart explains a point too
 REDUNDANT = 0.7  # a piece is dropped when larger ones explain this share of its points
 STRAY = 6.0  # standard deviations from its chart, or from its patch, beyond which a point is clutter
@@ -35,64 +42,122 @@ STRAY = 6.0  # standard deviations from its chart, or from its patch, beyond whi
 @dataclass
 class Atlas:
     patches: Patches
-    links: seams.Links
+    links: Links
     pieces: Array  # the piece of each patch
     count: int  # of pieces
-    homes: Array  # (n,) the patch of each point
-    explained: Array  # (n,) whether the point lies on it
+    assignment: Assignment
+
+    @property
+    def homes(self) -> Array:
+        """The patch of each point."""
+        return self.assignment.homes
+
+    @cached_property
+    def explained(self) -> Array:
+        """Whether each point lies on its patch."""
+        return self.assignment.within(self.patches, STRAY, STRAY)
 
 
-def build_atlas(
-    backend: Backend, points: Array, quantum: float, seeds: Seeds, rule: PathRule
+def grow_atlas(
+    backend: Backend, cells: Array, seeds: Seeds, most: int, floor: float, rule: PathRule
 ) -> Atlas | None:
-    """Grow the seeds into an atlas, or give None if none of them lasts."""
-    patches = fit_patches(backend, points, seeds.members, seeds.dimensions, seeds.sizes, quantum)
-    assignment = assign(backend, points, backend.xp.full(len(points), -1, backend.xp.int32), patches)
+    """Grow an octave's seeds into an atlas of its cells, or give None if none of them lasts."""
+    xp, atlas = backend.xp, None
+    if not len(seeds):
+        return None
+    patches = _sown(backend, cells, seeds, floor)
+    assignment = assign(backend, cells, xp.full(len(cells), -1, xp.int32), patches)
     for turn in range(WARM_UP + ROUNDS * (2 if len(patches) < FEW_PATCHES else 1)):
-        patches, samples, homes = refit(backend, points, assignment, patches, quantum)
+        homes, dimensions = halve(backend, cells, assignment.homes, patches, are_overgrown(patches), axis=0)
+        inliers = xp.where(assignment.within(patches, INLIER), homes, -1)
+        patches, samples, homes, _ = refit(backend, cells, inliers, homes, dimensions, floor, ROUGHEST)
         if not len(patches):
             return None
         if turn >= WARM_UP:
-            patches, links, pieces, homes = _find_pieces(backend, points, patches, samples, homes, rule)
-        assignment = assign(backend, points, homes, patches)
-    return Atlas(
-        patches,
-        links,
-        pieces,
-        int(pieces.max()) + 1,
-        assignment.homes,
-        assignment.within(patches, STRAY, STRAY),
+            atlas = find_pieces(backend, cells, patches, samples, homes, rule)
+            patches, assignment = atlas.patches, atlas.assignment
+        else:
+            assignment = assign(backend, cells, homes, patches)
+        if turn == WARM_UP - 1:
+            patches, assignment = _sow_again(backend, cells, patches, assignment, most, floor)
+    return atlas
+
+
+def _sown(backend: Backend, cells: Array, seeds: Seeds, floor: float) -> Patches:
+    return fit_patches(
+        backend, cells, seeds.members, seeds.dimensions, backend.xp.full(len(seeds), SIZE), floor
     )
 
 
-def _find_pieces(
-    backend: Backend, points: Array, patches: Patches, samples: Array, homes: Array, rule: PathRule
-) -> tuple[Patches, seams.Links, Array, Array]:
-    """The patches of the pieces that are needed, with their links and pieces, and the points' homes."""
+def _sow_again(
+    backend: Backend, cells: Array, patches: Patches, assignment: Assignment, most: int, floor: float
+) -> tuple[Patches, Assignment]:
+    """Look for seeds among the cells left over: a sparse wire's neighbours lie on denser things."""
+    left = backend.xp.flatnonzero(~assignment.within(patches, STRAY, STRAY))
+    if len(left) < SIZE:
+        return patches, assignment
+    rest = cells[left]
+    seeds = find_seeds(backend, rest, most, "exact")[0]
+    if not len(seeds):
+        return patches, assignment
+    patches = Patches.concatenate(backend, [patches, _sown(backend, rest, seeds, floor)])
+    assignment.homes[left] = -1
+    return patches, assign(backend, cells, assignment.homes, patches)
+
+
+def find_pieces(
+    backend: Backend,
+    points: Array,
+    patches: Patches,
+    samples: Array,
+    homes: Array,
+    rule: PathRule,
+    start: Array | None = None,
+) -> Atlas:
+    """Merge the patches, or the pieces that `start` makes of them, and keep the pieces that are needed."""
     near = nearest_patches(backend, patches)
     rivals = rival_pairs(backend, near)
-    links = seams.link(backend, patches, rivals, rule)
-    count, pieces = _join(backend, points, patches, samples, near, links)
-    count, pieces = splice(backend, points, patches, samples, count, pieces)
-    patches = widen(backend, points, patches, samples, near, pieces)
+    links = link(backend, patches, rivals, rule)
+    forest = _merged(backend, points, patches, samples, near, links, start)
+    patches = widen(backend, points, patches, samples, near, forest.labels)
     assignment = assign(backend, points, homes, patches, rivals)
-    needed = _needed(backend, points, assignment, patches, rivals, pieces, count)
-    kept = needed[pieces]
+    needed = _needed(backend, points, assignment, patches, rivals, forest.labels, len(forest.pieces))
+    kept = needed[forest.labels]
     numbers = renumber(backend, kept)
     links = links[kept[links.pairs[:, 0]] & kept[links.pairs[:, 1]]]
     links.pairs = numbers[links.pairs]
-    return patches[kept], links, renumber(backend, needed)[pieces[kept]], numbers.take(assignment.homes)
+    patches, pieces = patches[kept], renumber(backend, needed)[forest.labels[kept]]
+    assignment = assign(backend, points, numbers.take(assignment.homes), patches)
+    return Atlas(patches, links, pieces, int(pieces.max()) + 1, assignment)
 
 
-def _join(
-    backend: Backend, points: Array, patches: Patches, samples: Array, near: Array, links: seams.Links
-) -> tuple[int, Array]:
-    """Flat facets come first: a chart widened within one does not round off a shallow crease beside it."""
-    facets, facet_of = merge_flat(backend, patches, links.pairs[patches.dimensions[links.pairs[:, 0]] > 1])
-    across = backend.xp.flatnonzero(facet_of[links.pairs[:, 0]] != facet_of[links.pairs[:, 1]])
-    wide = widen(backend, points, patches, samples, near, facet_of)
-    links.misfits[across] = seams.seam_misfits(backend, patches, wide, links.pairs[across])
-    return seams.join(backend, links[across], facet_of, facets)
+def _merged(
+    backend: Backend,
+    points: Array,
+    patches: Patches,
+    samples: Array,
+    near: Array,
+    links: Links,
+    start: Array | None,
+) -> Forest:
+    xp = backend.xp
+    forest = Forest(pieces_of(patches), xp.arange(len(patches), dtype=xp.int32))
+    if start is not None:
+        forest = Forest(pool(backend, forest.pieces, start, int(start.max()) + 1), start)
+    # Flats come first: a chart widened within one does not round off a shallow crease beside it.
+    on_surfaces = links[patches.dimensions[links.pairs[:, 0]] > 1]
+    merge(backend, forest, FlatPrice(backend, on_surfaces.pairs, on_surfaces.closeness))
+    across = xp.flatnonzero(forest.labels[links.pairs[:, 0]] != forest.labels[links.pairs[:, 1]])
+    wide = widen(backend, points, patches, samples, near, forest.labels)
+    links.misfits[across] = seam_misfits(backend, patches, wide, links.pairs[across])
+    merge(backend, forest, SeamPrice(backend, links[across], forest))
+    if int((patches.dimensions == 1).sum()) > 1:
+        merge(backend, forest, SplicePrice(backend, points, patches, samples))
+    if start is not None:
+        merge(backend, forest, partial(shadow_price, backend))
+        if points.shape[1] == 3:
+            merge(backend, forest, partial(pipe_price, backend, points, samples))
+    return forest
 
 
 def _needed(

@@ -29,7 +29,12 @@ class Table:
     @classmethod
     def concatenate(cls, backend: Backend, parts: list[Self]) -> Self:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(backend.xp.concatenate, columns))
+        return cls(
+            *(
+                type(c[0]).concatenate(backend, c) if isinstance(c[0], Table) else backend.xp.concatenate(c)
+                for c in columns
+            )
+        )
 
 
 @dataclass

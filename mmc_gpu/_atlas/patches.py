@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.groups import Groups, distinct_pairs, renumber
 from mmc_gpu._atlas.charts import Charts, Flats, Table, axes_of, fit_charts, fit_flats, term_count
-from mmc_gpu._atlas.seeds import EXACT
+from mmc_gpu._atlas.seeds import EXACT, SIZE
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu.kernels import charts
@@ -20,6 +21,9 @@ REACH = 4.5  # the same from the centre; a patch's own points lie within about 2
 CURVE_END = 3.0  # squared standard deviations from the centre to the end of an evenly filled curve
 NARROWEST = 0.05  # share of a patch's largest variance added to the others, so that a sliver can grow
 BLOATED = 0.6  # thickness over width at which a patch has swallowed clutter and is no chart
+FITTING = (
+    2.0  # noise variance over that of its neighbours beyond which a patch of curve has met something else
+)
 OVERGROWN = 40  # points per dimension from which a patch is halved,
 HALVABLE = 0.15  # if it is at most this thick for its width
 WIDENING = 2.0  # a chart may cover its neighbours if the noise variance grows no more than this
@@ -52,13 +56,21 @@ class Assignment:
 
 
 def fit_patches(
-    backend: Backend, points: Array, members: Array, dimensions: Array, sizes: Array, quantum: float
+    backend: Backend, points: Array, members: Array, dimensions: Array, sizes: Array, floor: float
 ) -> Patches:
     extents = fit_flats(backend, points, members)
-    floors = EXACT**2 * extents.variances[:, 0] + quantum**2 / 12
+    floors = EXACT**2 * extents.variances[:, 0] + floor
     return Patches(
         dimensions, sizes, floors, extents, fit_charts(backend, points, members, dimensions, extents)
     )
+
+
+def roughness(backend: Backend, patches: Patches) -> Array:
+    """The noise of each patch over the spacing of its points."""
+    xp, variances, dimensions = backend.xp, patches.extents.variances, patches.dimensions
+    sides = xp.where(xp.arange(variances.shape[1]) < dimensions[:, None], xp.sqrt(12 * variances), 1)
+    spacings = (sides.prod(axis=1) / xp.maximum(patches.sizes, 1)) ** (1 / dimensions)
+    return xp.sqrt(patches.charts.noises) / (spacings + 1e-300)
 
 
 def nearest_patches(backend: Backend, patches: Patches) -> Array:
@@ -124,30 +136,45 @@ def choose(
 
 
 def refit(
-    backend: Backend, points: Array, assignment: Assignment, patches: Patches, quantum: float
-) -> tuple[Patches, Array, Array]:
-    """Fit patches to their inliers. Returns those that last, a sample of each for `widen`, and new homes."""
-    xp = backend.xp
-    homes, dimensions = _halve_overgrown(backend, points, assignment.homes, patches)
-    groups = Groups(backend, xp.where(assignment.within(patches, INLIER), homes, -1), len(dimensions))
-    patches = fit_patches(backend, points, groups.sample(SAMPLE), dimensions, groups.sizes, quantum)
+    backend: Backend,
+    points: Array,
+    inliers: Array,
+    homes: Array,
+    dimensions: Array,
+    floor: float,
+    roughest: float = math.inf,
+) -> tuple[Patches, Array, Array, Array]:
+    """Fit patches to `inliers`, which are the homes of the points that shape them, and else -1.
+
+    Returns those that last, a sample of each for `widen`, the points' new homes, and which lasted.
+    `roughest` limits the thickness that a patch would have if it were the size of a seed.
+    """
+    xp, groups = backend.xp, Groups(backend, inliers, len(dimensions))
+    patches = fit_patches(backend, points, groups.sample(SAMPLE), dimensions, groups.sizes, floor)
     narrowest = patches.extents.variances[xp.arange(len(patches)), dimensions - 1]
     kept = (groups.sizes >= term_count(dimensions) + 3) & (patches.charts.noises < BLOATED**2 * narrowest)
+    kept &= roughness(backend, patches) < roughest * SIZE ** (1 / dimensions) / 12**0.5
     samples = groups.sample(WIDE_SAMPLE // _ring(int(dimensions.max())))
-    return patches[kept], samples[kept], renumber(backend, kept).take(homes)
+    return patches[kept], samples[kept], xp.where(homes < 0, -1, renumber(backend, kept).take(homes)), kept
 
 
-def _halve_overgrown(backend: Backend, points: Array, homes: Array, patches: Patches) -> tuple[Array, Array]:
-    """Cut large patches across, if the halves stay thin: a quadratic follows a curve only so far."""
+def are_overgrown(patches: Patches) -> Array:
+    """Which patches are large, and would stay thin if halved: a quadratic follows a curve only so far."""
+    is_thin = patches.charts.noises < HALVABLE**2 * patches.extents.variances[:, 0]
+    return is_thin & (patches.sizes >= OVERGROWN * patches.dimensions)
+
+
+def halve(
+    backend: Backend, points: Array, homes: Array, patches: Patches, chosen: Array, axis: int
+) -> tuple[Array, Array]:
+    """Cut the chosen patches across a principal axis. Returns the homes and dimensions, new halves last."""
     xp, extents = backend.xp, patches.extents
-    overgrown = patches.sizes >= OVERGROWN * patches.dimensions
-    overgrown &= patches.charts.noises < HALVABLE**2 * extents.variances[:, 0]
-    inside = xp.flatnonzero(overgrown.take(homes))
+    inside = xp.flatnonzero(chosen.take(homes) & (homes >= 0))
     owners = homes[inside]
-    beyond = ((points[inside] - extents.centres[owners]) * extents.frames[:, 0][owners]).sum(axis=1) > 0
+    beyond = ((points[inside] - extents.centres[owners]) * extents.frames[:, axis][owners]).sum(axis=1) > 0
     homes = homes.copy()
-    homes[inside[beyond]] = len(patches) + renumber(backend, overgrown)[owners[beyond]]
-    return homes, xp.concatenate([patches.dimensions, patches.dimensions[overgrown]])
+    homes[inside[beyond]] = len(patches) + renumber(backend, chosen)[owners[beyond]]
+    return homes, xp.concatenate([patches.dimensions, patches.dimensions[chosen]])
 
 
 def widen(
@@ -156,6 +183,7 @@ def widen(
     """Refit each chart over the ring of `near` patches with its label too, where one chart can cover them."""
     xp, own = backend.xp, patches.charts
     same = labels[near] == labels[:, None]
+    ring = same & (xp.arange(near.shape[1]) > 0)
     places = xp.cumsum(same, axis=1)
     same &= places <= _ring(patches.dimensions)[:, None]
     rows, columns = xp.nonzero(same)
@@ -175,6 +203,13 @@ def widen(
     usual = (own.noises[near] * same).sum(axis=1) / xp.maximum(same.sum(axis=1), 1)
     narrow = xp.flatnonzero((wide.noises > WIDENING * usual + patches.floors) | (places[:, -1] < 2))
     wide[narrow] = own[narrow]
+    typical = xp.exp(
+        (xp.log(own.noises + patches.floors + 1e-300)[near] * ring).sum(axis=1)
+        / xp.maximum(ring.sum(axis=1), 1)
+    )
+    wide.noises = xp.where(
+        (patches.dimensions == 1) & ring.any(axis=1), xp.minimum(wide.noises, FITTING * typical), wide.noises
+    )
     return replace(patches, charts=wide)
 
 

@@ -7,45 +7,83 @@ end takes only its best partner, so the angle allowed can be wide without fusing
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
-from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.groups import cheapest
+from mmc_gpu._atlas.links import gaps_between, mismatch
+from mmc_gpu._atlas.merging import Forest, Offers
 from mmc_gpu._atlas.patches import Patches, nearest_patches, rival_pairs, widen
-from mmc_gpu._atlas.seams import gaps_between, mismatch
+from mmc_gpu._atlas.pieces import SHADOW, compare
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._paths.chords import populated
+from mmc_gpu._search.neighbors import Index, build_index
 
 ANGLES = (10.0, 20.0, 30.0, 45.0, 60.0)  # degrees; sure splices first, since longer arcs give better tangents
 STEP_COST = 8.0  # a sidestep of a third of the distance between the centres is as bad as a right angle
 GAP_COST = 0.12  # per log of the gap, so that an end prefers the next patch to the one after it
+EMPTY_COST = 40.0  # a splice across empty space must be this much straighter
+HOP = 10.0  # point spacings; random sampling seldom leaves a longer gap
 HALF_LENGTH = 3**0.5  # of an evenly filled patch, in standard deviations
 TOUCHING = 1.0  # the gap within which a patch of the same piece carries a curve on
 
 
-def splice(
-    backend: Backend, points: Array, patches: Patches, samples: Array, count: int, pieces: Array
-) -> tuple[int, Array]:
-    """The new count of pieces, and the piece of each patch."""
-    xp, curved = backend.xp, patches.dimensions == 1
-    if int(curved.sum()) < 2:
-        return count, pieces
-    curves, samples = patches[curved], samples[curved]
-    near = nearest_patches(backend, curves)
-    pairs = rival_pairs(backend, near)
-    pairs = pairs[gaps_between(backend, curves, pairs) < TOUCHING]
-    spliced = pairs[:0]
-    for angle in ANGLES:
-        arcs = pieces[curved]
-        loose = _loose_ends(backend, curves, pairs[arcs[pairs[:, 0]] == arcs[pairs[:, 1]]])
-        loose[_facing_ends(backend, curves, spliced)[0].ravel()] = False
+class SplicePrice:
+    """Offers pieces whose loose ends are each other's best continuation."""
+
+    def __init__(self, backend: Backend, points: Array, patches: Patches, samples: Array) -> None:
+        self.backend, self.points, self.angles = backend, points, list(ANGLES)
+        self.rows = backend.xp.flatnonzero(patches.dimensions == 1)
+        self.curves, self.samples = patches[self.rows], samples[self.rows]
+        self.near = nearest_patches(backend, self.curves)
+        pairs = rival_pairs(backend, self.near)
+        self.joints = pairs[gaps_between(backend, self.curves, pairs) < TOUCHING]
+        self.splices = pairs[:0]
+
+    def __call__(self, forest: Forest) -> Offers:
+        backend, xp, curves, arcs = self.backend, self.backend.xp, self.curves, forest.labels[self.rows]
+        joints, splices = (
+            pairs[arcs[pairs[:, 0]] == arcs[pairs[:, 1]]] for pairs in (self.joints, self.splices)
+        )
+        loose = _loose_ends(backend, curves, joints)
+        loose[_facing_ends(backend, curves, splices)[0].ravel()] = False
         tips = xp.flatnonzero(loose[::2] | loose[1::2])
         if len(tips) < 2:
-            break
+            return Offers(splices[:0], xp.empty(0))
         offers = tips[rival_pairs(backend, nearest_patches(backend, curves[tips]))].astype(xp.int32)
         offers = offers[loose[_facing_ends(backend, curves, offers)[0]].all(axis=1)]
-        best = _best_matches(backend, widen(backend, points, curves, samples, near, arcs), offers, angle)
-        count, numbers = components(backend, count, arcs[best[:, 0]], arcs[best[:, 1]])
-        pieces, spliced = numbers[pieces], xp.concatenate([spliced, best])
-    return count, pieces
+        costs = self._costs(forest, arcs, offers)
+        ends = _facing_ends(backend, curves, offers)[0]
+        best = cheapest(backend, ends.ravel(), xp.repeat(costs, 2), 2 * len(curves)) // 2
+        mutual = (best[ends] == xp.arange(len(offers))[:, None]).all(axis=1)
+        while True:
+            taken = xp.flatnonzero(mutual & (costs < math.sin(math.radians(self.angles[0])) ** 2))
+            apart = taken[arcs[offers[taken, 0]] != arcs[offers[taken, 1]]]
+            if len(apart) or len(self.angles) == 1:
+                self.splices = xp.concatenate([splices, offers[taken]])
+                return Offers(arcs[offers[apart]], costs[apart])
+            del self.angles[0]
+
+    def _costs(self, forest: Forest, arcs: Array, offers: Array) -> Array:
+        """About the squared sine of the turn that each splice would take."""
+        backend, xp, centres = self.backend, self.backend.xp, self.curves.extents.centres
+        wide = widen(backend, self.points, self.curves, self.samples, self.near, arcs)
+        step, turn = mismatch(backend, wide, offers)
+        spans = ((centres[offers[:, 0]] - centres[offers[:, 1]]) ** 2).sum(axis=1) + 1e-300
+        gaps = gaps_between(backend, self.curves, offers)
+        bend = turn + STEP_COST * step / spans
+        # A crossing hides a curve for a while and excuses a rough guess. Empty space does not.
+        asked = xp.flatnonzero((bend < 1) & (gaps > 0))
+        if len(asked):
+            pairs = offers[asked]
+            spacings = (2 * HALF_LENGTH * self.curves.widths / self.curves.sizes)[pairs].max(axis=1)
+            is_empty = ~populated(backend, self.points, self.index, centres[pairs], HOP * spacings)
+            is_wide = compare(backend, forest.pieces, arcs[pairs])[1] > SHADOW
+            bend[asked] = xp.where(is_empty, xp.where(is_wide, 1, EMPTY_COST * bend[asked]), bend[asked])
+        return bend + GAP_COST * xp.log1p(2 * gaps)
+
+    @cached_property
+    def index(self) -> Index:
+        return build_index(self.backend, self.points, "exact")
 
 
 def _facing_ends(backend: Backend, curves: Patches, pairs: Array) -> tuple[Array, Array]:
@@ -63,15 +101,3 @@ def _loose_ends(backend: Backend, curves: Patches, joined: Array) -> Array:
     loose = xp.ones(2 * len(curves), bool)
     loose[ends[along + halves[:, ::-1] > halves]] = False
     return loose
-
-
-def _best_matches(backend: Backend, curves: Patches, offers: Array, angle: float) -> Array:
-    """The offers that are the best for both their ends, and cost no more than a turn by `angle`."""
-    xp, centres = backend.xp, curves.extents.centres
-    step, turn = mismatch(backend, curves, offers)
-    spans = ((centres[offers[:, 0]] - centres[offers[:, 1]]) ** 2).sum(axis=1) + 1e-300
-    costs = turn + STEP_COST * step / spans + GAP_COST * xp.log1p(2 * gaps_between(backend, curves, offers))
-    ends = _facing_ends(backend, curves, offers)[0]
-    best = cheapest(backend, ends.ravel(), xp.repeat(costs, 2), 2 * len(curves)) // 2
-    mutual = (best[ends] == xp.arange(len(offers))[:, None]).all(axis=1)
-    return offers[mutual & (costs < math.sin(math.radians(angle)) ** 2)]

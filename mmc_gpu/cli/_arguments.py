@@ -57,7 +57,7 @@ def count(text: str) -> int:
     return int(value)
 
 
-def class_list(text: str) -> list[int]:
+def integers(text: str) -> list[int]:
     return [int(item) for item in text.split(",")]
 
 
@@ -98,7 +98,7 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
     _common_arguments(parser)
 
     add = parser.add_argument_group("input").add_argument
-    add("--classes", type=class_list, metavar="2,6", help="cluster only these LAS classes; the rest get -1")
+    add("--classes", type=integers, metavar="2,6", help="cluster only these LAS classes; the rest get -1")
     add("--columns", metavar="LIST", help="the coordinates, by name or number: x,y or 2-385 or all")
     add("--decimal", choices=("point", "comma"), help="the decimal mark of text, where 1,610 could be either")
     add("--cartesian", action="store_true", help="accept coordinates that seem to be in degrees")
@@ -112,6 +112,9 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("method (by default chosen from the data)").add_argument
     add("--min-cluster-size", type=count, metavar="N", help="without -k, smaller clusters become clutter")
+    add("--tolerance", type=float, metavar="LENGTH", help="relief and steps smaller than this are noise")
+    add("--max-gap", type=float, metavar="LENGTH", help="without -k, no cluster spans a wider gap")
+    add("--dimensions", type=integers, metavar="1,2", help="1 looks only for curves, 2 only for surfaces")
     add("--metric", choices=("euclidean", "cosine"), help="cosine suits embeddings")
     add("--affinity", choices=("tangent", "path"), help="path is the paper's method as published")
     add("--neighbors", choices=("auto", "exact", "faiss"), help="the neighbour search")

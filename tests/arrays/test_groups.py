@@ -50,7 +50,7 @@ def test_the_cheapest_item_is_found_to_the_last_bit(backend):
 
 def test_a_group_moves_only_into_one_that_stays(backend):
     pairs, costs, sizes = [[0, 1], [1, 2], [1, 3]], [0.1, 0.3, 0.2], [1, 2, 3, 4]
-    count, numbers = contract(backend, *map(backend.xp.asarray, (pairs, costs, sizes)))
+    count, numbers, _ = contract(backend, *map(backend.xp.asarray, (pairs, costs, sizes)))
     assert (count, numbers.tolist()) == (3, [0, 2, 1, 2])
 
 

@@ -92,7 +92,8 @@ def test_joint_misfits_are_distances_from_the_flat_through_all_points(backend, d
     clouds = [points[row[row >= 0]] for row in members]
     moments = [[len(each) * 1.0, each.mean(axis=0), np.cov(each.T, bias=True)] for each in clouds]
     inputs = scene.pairs, scene.dimensions, *map(np.array, zip(*moments, strict=True))
-    (misfits,) = launch(backend, flats.joint_misfits, len(scene.pairs), d, inputs, [scene.pairs * 1.0])
+    outputs = [scene.pairs * 1.0, np.zeros(len(scene.pairs))]
+    misfits, _ = launch(backend, flats.joint_misfits, len(scene.pairs), d, inputs, outputs)
     for pair, found in zip(scene.pairs, misfits, strict=True):
         union = np.concatenate([clouds[side] for side in pair])
         normals = np.linalg.eigh(np.cov(union.T))[1][:, : d - scene.dimensions[pair].max()]

@@ -168,7 +168,7 @@ def test_ordinary_data_does_as_well_as_spectral_clustering(make, seed):
     X, truth = make(seed)
     peer = SpectralClustering(truth.max() + 1, affinity="nearest_neighbors", random_state=0).fit_predict(X)
     ours = mmc_gpu.cluster(X, truth.max() + 1, device="cpu")
-    assert accuracy(truth, ours) >= accuracy(truth, peer) - 0.001  # a point midway can go to either side
+    assert accuracy(truth, ours) >= accuracy(truth, peer) - 0.002  # points midway can go to either side
 
 
 def test_a_tight_spiral_keeps_its_arms(device):

@@ -7,6 +7,7 @@ import numpy as np
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.groups import Groups, tally
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.prepare import Cloud
 
 SAMPLE = 512  # points of a cluster that give its axes and residual
 
@@ -21,8 +22,9 @@ def rank_by_size(backend: Backend, labels: Array, smallest: int) -> Array:
     return numbers
 
 
-def describe(backend: Backend, points: Array, labels: Array, copies: Array, dimensions: Array) -> np.ndarray:
-    """One record per cluster, in the coordinates of `points`. A dimension of 0 means not thin."""
+def describe(backend: Backend, cloud: Cloud, labels: Array, dimensions: Array) -> np.ndarray:
+    """One record per cluster, in the coordinates of X. A dimension of 0 means not thin."""
+    points, copies = cloud.points, tally(backend, cloud.inverse, len(cloud.points))
     xp, count, d = backend.xp, len(dimensions), points.shape[1]
     vector = (np.float64, (d,))
     fields = [("label", np.int32), ("size", np.int64), ("dimension", np.int32), ("centroid", *vector)]
@@ -43,6 +45,8 @@ def describe(backend: Backend, points: Array, labels: Array, copies: Array, dime
         offsets /= xp.sqrt(used.sum(axis=1))[:, None, None]
         _fill_axes(table, thin[batch], *map(backend.to_host, _axes(backend, offsets)))
     table["dimension"][table["dimension"] == 0] = d
+    table["centroid"] = table["centroid"] * cloud.scale + backend.to_host(cloud.centre)
+    table["residual"] *= cloud.scale
     return table
 
 

@@ -1,0 +1,108 @@
+"""An atlas's pieces as clusters: as many as there are, or as many as are asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mmc_gpu._arrays.groups import cheapest, tally
+from mmc_gpu._atlas.atlas import STRAY, Atlas
+from mmc_gpu._atlas.charts import MAX_DIMENSION
+from mmc_gpu._atlas.patches import assign
+from mmc_gpu._atlas.tree import Tree, grow_tree
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._cloud.projection import Space, project
+from mmc_gpu._options import Options
+from mmc_gpu._spectral.affinity import neighbor_graph, symmetric_graph
+from mmc_gpu._spectral.cuts import cut_labels
+
+MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance
+SCRAP_POINTS = 50  # a piece of a patch or two earns no label of a given count,
+SCRAP_SHARE = 0.02  # unless it is this share of an average cluster
+CREASE_DISCOUNT = 4.0  # makes a cut along a crease that was too faint to part two pieces the cheapest
+
+
+@dataclass
+class AtlasModel:
+    graph: Sparse
+    nodes: Array
+    settings: dict[str, Any]
+    space: Space
+    atlas: Atlas
+    is_wanted: Array  # for each piece
+    is_foliage: Array
+    options: Options
+    tree: Tree | None = None  # grown when a count is first asked for
+    cut_stage: str = "clusters"
+    smallest: int = MIN_PIECE
+
+    @classmethod
+    def of(
+        cls,
+        backend: Backend,
+        space: Space,
+        atlas: Atlas,
+        wanted: Array,
+        is_foliage: Array,
+        options: Options,
+        settings: dict[str, Any],
+    ) -> Self:
+        links = atlas.links[atlas.pieces[atlas.links.pairs[:, 0]] == atlas.pieces[atlas.links.pairs[:, 1]]]
+        weights = links.closeness / (1 + CREASE_DISCOUNT * links.misfits[:, 0]) ** 2
+        graph = symmetric_graph(backend, len(atlas.patches), links.pairs[:, 0], links.pairs[:, 1], weights)
+        dimensions = _commonest(backend, atlas.pieces, atlas.count, atlas.patches.dimensions)
+        return cls(
+            graph, atlas.homes[space.rows], settings, space, atlas, wanted[dimensions], is_foliage, options
+        )
+
+    def cut(self, backend: Backend, count: int | None) -> Array:
+        xp, atlas = backend.xp, self.atlas
+        if count is None:
+            is_cluster = self.is_wanted & ~self.is_foliage
+            labels = xp.where(is_cluster[atlas.pieces], atlas.pieces, -1).take(atlas.homes)
+            return xp.where(atlas.explained, labels, -1)[self.space.rows]
+        self.tree = self.tree or grow_tree(backend, self.space.points, atlas, self.is_wanted)
+        sizes = tally(backend, self.tree.leaves, self.tree.count)
+        if int((sizes >= min(SCRAP_POINTS, SCRAP_SHARE * len(atlas.homes) / count)).sum()) >= count:
+            return self.tree.cut(backend, count)[self.space.rows]
+        return self._split(backend, self.tree, count)[self.space.rows]
+
+    def _split(self, backend: Backend, tree: Tree, count: int) -> Array:
+        """More clusters than pieces: cut the graph of patches, or of points if there are too few patches."""
+        xp, atlas, options, clumps = backend.xp, self.atlas, self.options, tree.count - self.atlas.count
+        if clumps < count < len(atlas.patches):
+            centres = atlas.patches.extents.centres
+            labels = cut_labels(backend, self.graph, centres, count - clumps, options.laplacian, options.seed)
+            labels = xp.where(
+                tree.leaves < atlas.count, labels.take(atlas.homes), count - tree.count + tree.leaves
+            )
+            if bool(tally(backend, labels, count).all()):
+                return labels.astype(xp.int32)
+        graph = neighbor_graph(backend, self.space.points, count, options.neighbors)[0]
+        return cut_labels(backend, graph, self.space.points, count, options.laplacian, options.seed)
+
+    def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
+        on_charts = backend.xp.where(
+            self.atlas.explained, self.atlas.patches.dimensions.take(self.atlas.homes), 0
+        )
+        return _commonest(backend, labels, count, on_charts[self.space.rows])
+
+    def predict(
+        self, backend: Backend, labels: Array, points: Array, nearest: Array, has_clutter: bool
+    ) -> Array:
+        """A point on a chart gets the label of most of that patch's points."""
+        xp, patches = backend.xp, self.atlas.patches
+        found = assign(backend, project(backend, points, self.space.basis), self.nodes[nearest], patches)
+        keys, votes = xp.unique(self.nodes.astype(xp.int64) << 32 | (labels + 1), return_counts=True)
+        votes = xp.where(keys.astype(xp.int32) > 0, votes, 0)
+        best = cheapest(backend, (keys >> 32).astype(xp.int32), -votes, len(patches))
+        is_charted = found.within(patches, STRAY, STRAY) & (best[found.homes] >= 0)
+        return xp.where(
+            is_charted, keys.astype(xp.int32)[best[found.homes]] - 1, -1 if has_clutter else labels[nearest]
+        )
+
+
+def _commonest(backend: Backend, labels: Array, count: int, dimensions: Array) -> Array:
+    width = MAX_DIMENSION + 1
+    kinds = tally(backend, (labels + 1) * width + dimensions, (count + 1) * width)
+    return kinds.reshape(-1, width)[1:].argmax(axis=1)

@@ -1,0 +1,95 @@
+"""The merge loop, its prices and the path test, on cases worked by hand."""
+
+import numpy as np
+import pytest
+
+import mmc_gpu
+from mmc_gpu._atlas.merging import Forest, Offers, merge
+from mmc_gpu._atlas.pieces import Pieces, compare
+from mmc_gpu._atlas.prices import FlatPrice, shadow_price
+from mmc_gpu._atlas.tree import Tree
+from mmc_gpu._paths.chords import populated
+from mmc_gpu._search.neighbors import build_index
+from tests.atlas.test_cluster import flat, scene
+
+
+def squares(backend, *centres, sizes=None):
+    """Level unit squares with a noise of 0.01."""
+    xp, count = backend.xp, len(centres)
+    covariances, noises = (
+        xp.asarray(np.tile(np.diag([1 / 12, 1 / 12, 1e-4]), (count, 1, 1))),
+        xp.full(count, 1e-4),
+    )
+    sizes = xp.asarray(sizes or [100.0] * count)
+    pieces = Pieces(
+        xp.full(count, 2, xp.int32), sizes, xp.asarray(np.array(centres, float)), covariances, noises, noises
+    )
+    return Forest(pieces, xp.arange(count, dtype=xp.int32))
+
+
+def pairs(backend, *rows):
+    return backend.xp.asarray(np.array(rows, np.int32).reshape(-1, 2))
+
+
+def test_a_gap_is_measured_in_the_pieces_own_lengths(backend):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], [0, 3.5, 0])
+    misfits, gaps = compare(backend, forest.pieces, pairs(backend, [0, 1], [0, 2], [0, 3]))
+    np.testing.assert_allclose(backend.to_host(gaps), [0, 1, 2.5], atol=1e-9)
+    np.testing.assert_allclose(backend.to_host(misfits), 1 / (1.4 + 10 / 100))
+
+
+def test_the_smaller_piece_takes_its_cheapest_offer_and_the_moments_pool(backend):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], sizes=[300.0, 100.0, 300.0])
+    rounds = [([[0, 1], [1, 2]], [0.5, 0.2]), ([], [])]
+
+    def price(_):
+        offered, costs = rounds.pop(0)
+        return Offers(pairs(backend, *offered), backend.xp.asarray(costs))
+
+    merge(backend, forest, price)
+    assert backend.to_host(forest.labels).tolist() == [0, 1, 1]
+    assert backend.to_host(forest.merges[0]).tolist() == [[1, 2]]
+    assert backend.to_host(forest.pieces.centres)[1, 0] == pytest.approx(1.75)
+    assert backend.to_host(forest.pieces.covariances)[1, 0, 0] == pytest.approx(1 / 12 + 0.25 * 0.75)
+
+
+def test_equal_pieces_that_offer_each_other_do_not_wait_for_ever(backend):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0])
+    offers = Offers(pairs(backend, [0, 1], [1, 0]), backend.xp.zeros(2))
+    rounds = iter([offers, Offers(offers.pairs[:0], offers.costs[:0])])
+    merge(backend, forest, lambda _: next(rounds))
+    assert len(forest.pieces) == 1
+
+
+def test_one_flat_stops_at_a_step_and_at_a_gap(backend):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0.5], [-2.5, 0, 0])
+    links, closeness = pairs(backend, [0, 1], [1, 2], [0, 3]), backend.xp.asarray([1, 1, 0.001])
+    merge(backend, forest, FlatPrice(backend, links, closeness))
+    assert backend.to_host(forest.labels).tolist() == [0, 0, 1, 2]
+
+
+@pytest.mark.parametrize(("x", "left"), [(1.5, 1), (1.7, 2)])
+def test_a_shadow_is_narrower_than_what_it_parts(backend, x, left):
+    forest = squares(backend, [0, 0, 0], [x, 0, 0])
+    merge(backend, forest, lambda forest: shadow_price(backend, forest))
+    assert len(forest.pieces) == left
+
+
+def test_a_tree_is_cut_by_undoing_its_last_merges(backend):
+    tree = Tree(backend.xp.asarray([0, 1, 2, 3, 3]), pairs(backend, [2, 3], [0, 3], [1, 2]))
+    cuts = [backend.to_host(tree.cut(backend, count)).tolist() for count in (4, 3, 2, 1)]
+    assert cuts == [[0, 1, 2, 3, 3], [0, 1, 2, 2, 2], [0, 1, 0, 0, 0], [0] * 5]
+
+
+def test_pieces_that_touch_merge_before_a_smaller_one_that_lies_apart():
+    legs = [flat(300, [x, 0], [1, slope], seed=x) for x, slope in ((0, 2), (2, -2))]
+    X, truth = scene(np.vstack(legs), flat(200, [1, -3], [0.6, 0]), noise=0.005)
+    assert mmc_gpu.datasets.accuracy(truth, mmc_gpu.cluster(X, 2, device="cpu")) > 0.99
+
+
+def test_a_chord_is_populated_only_along_the_points(backend):
+    x = np.arange(0, 10.1, 0.5)
+    points = backend.xp.asarray(np.r_[np.c_[x, 0 * x], np.c_[x, 0 * x + 3][(x < 3) | (x > 6)]])
+    ends = backend.xp.asarray([[[0.0, 0], [10, 0]], [[0, 3], [10, 3]], [[0, 0], [10, 3]], [[0, 3], [2.5, 3]]])
+    found = populated(backend, points, build_index(backend, points, "exact"), ends, backend.xp.full(4, 1.2))
+    assert backend.to_host(found).tolist() == [True, False, False, True]

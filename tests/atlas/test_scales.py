@@ -1,0 +1,126 @@
+"""Clouds whose finest thin structure is the instrument's, and those where it is real."""
+
+import numpy as np
+import pytest
+
+import mmc_gpu
+from benchmarks import scans
+from benchmarks.scans import grid, labelled, wire
+from mmc_gpu import MultiManifoldClustering
+from mmc_gpu.datasets import accuracy
+from tests.atlas.test_cluster import flat
+
+
+def worst_overlap(truth, labels):
+    return scans.overlaps(truth, labels).min()
+
+
+def score(cloud, device="cpu", **options):
+    return worst_overlap(cloud[1], mmc_gpu.cluster(cloud[0], device=device, **options))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", scans.SCANS)
+def test_the_parts_of_a_scan_are_its_clusters(name, seed):
+    X, truth = scans.SCANS[name](seed)
+    assert scans.overlaps(truth, mmc_gpu.cluster(X, device="cpu")).mean() > 0.75
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_posts_of_a_hall_are_whole(seed):
+    X, truth = scans.hall(seed)
+    assert scans.overlaps(truth, mmc_gpu.cluster(X, device="cpu"))[3:].min() > 0.9
+
+
+def test_lines_make_a_wall_and_wires_stay_wires_in_one_cloud(device):
+    rng, wall = np.random.default_rng(0), grid(np.arange(-8, 8, 0.1), np.array([6.0]), np.arange(0, 12, 0.8))
+    X, truth = labelled([wall, *(wire(rng, 200, -8 - 1.5 * at, 0, 20) for at in range(3))], 0, 0.005)
+    model = MultiManifoldClustering(device=device).fit(X)
+    assert worst_overlap(truth, model.labels_) > 0.97
+    assert model.segments_["dimension"].tolist() == [2, 1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_place_does_not_depend_on_the_rest_of_the_cloud(seed):
+    wires, truth = scans.conductors(seed, count=3)
+    forest = np.random.default_rng(seed).normal(500, 20, (60_000, 3))
+    labels = mmc_gpu.cluster(np.r_[wires, forest], device="cpu")
+    assert worst_overlap(truth, labels[: len(wires)]) > 0.97
+    assert (labels[len(wires) :] == -1).mean() > 0.99
+
+
+@pytest.mark.parametrize("n", [1000, 5000])
+def test_a_double_helix_is_two_strands_at_any_density(n):
+    turns = np.random.default_rng(0).uniform(0, 19, (2, n))
+    strands = [
+        np.c_[side * np.cos(t), side * np.sin(t), t / 6] for side, t in zip((1, -1), turns, strict=True)
+    ]
+    assert score(labelled(strands, 0, 0.003)) > 0.97
+
+
+def test_float32_northings_make_no_slices():
+    x, y = np.random.default_rng(0).uniform(-6, 6, (2, 7000))
+    roof = np.c_[x, y, -0.5 * abs(y)] + np.random.default_rng(1).normal([4e5, 6e6, 90], 0.02, (7000, 3))
+    assert score((roof.astype(np.float32), (y > 0) * 1)) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parallel_faces_with_noise_of_their_own_are_no_steps(seed):
+    panels = [flat(1200, [5 * at, 0, 0], [1.4, 0, 0.7], [0, 14, 0], seed=at) for at in range(14)]
+    assert score(labelled(panels, seed, 0.02)) > 0.95
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_the_faces_of_a_panel_are_two(device, count):
+    faces = [flat(1500, [0, 0, z], [1.2, 0, 0], [0, 1, 0], seed=side) for side, z in enumerate((0, 0.05))]
+    assert score(labelled(faces, 0, 0.003), device, n_clusters=count) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sparse_wires_four_spacings_apart_need_no_count(seed):
+    rng = np.random.default_rng(seed)
+    wires = [grid(np.arange(0, 40, 0.25), np.array([y]), np.array([0.0])) for y in range(3)]
+    assert (
+        score(labelled([each + rng.normal(0, [0.06, 0, 0], each.shape) for each in wires], seed, 0.02)) > 0.9
+    )
+
+
+@pytest.mark.parametrize(("gap", "clusters"), [(0.2, 1), (3, 2)])
+def test_a_gap_is_judged_on_the_scale_of_what_it_parts(gap, clusters):
+    for axes in ([[0.5, 0, 0]], [[0.5, 0, 0], [0, 1, 0]]):
+        parts = [flat(3000 * len(axes) ** 2, [x, 0, 0], *axes, seed=at) for at, x in enumerate((0, 1 + gap))]
+        assert mmc_gpu.cluster(labelled(parts, 0, 0.0005)[0], device="cpu").max() + 1 == clusters
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wire_does_not_carry_on_into_the_next_circuit(seed):
+    """One wire ends where its neighbour begins. Only the empty chord between them tells them apart."""
+    parts = [flat(400, [x, y, 0], [40, 0, 0], seed=seed + y) for x, y in ((0, 0), (100, 3))]
+    assert score(labelled(parts, seed, 0.03)) > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rough_wall_is_a_wall_and_a_hedge_is_clutter(seed):
+    rng = np.random.default_rng(seed)
+    road = flat(20_000, [0, 0, 0], [8, 0, 0], [0, 4, 0]) + rng.normal(0, 0.002, (20_000, 3))
+    wall = flat(6000, [0, 4, 1.5], [3, 0, 0], [0, 0, 1.5]) + rng.normal(0, 0.04, (6000, 3))
+    twigs = flat(150, [0, -3, 1], [2, 0, 0], [0, 0, 0.7], [0, 0.3, 0])
+    hedge = twigs.repeat(40, axis=0) + rng.normal(0, [0.12, 0.05, 0.12], (6000, 3))
+    X, truth = labelled([road, wall, hedge], seed)
+    labels = mmc_gpu.cluster(X, device="cpu")
+    assert worst_overlap(np.where(truth == 2, -1, truth), labels) > 0.93
+    assert (labels[truth == 2] == -1).mean() > 0.7
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_blobs_are_no_curve_however_they_are_laid_out(d):
+    rng = np.random.default_rng(0)
+    model = MultiManifoldClustering(6, device="cpu").fit(
+        np.vstack([rng.normal(40 * at, 1, (200, d)) for at in range(6)])
+    )
+    assert model.settings_["model"] == "neighbors"
+
+
+def test_two_intervals_of_a_line():
+    X = np.random.default_rng(0).random((3000, 1)) + np.repeat([[0], [2]], 1500, axis=0)
+    assert accuracy((X[:, 0] > 1.5) * 1, mmc_gpu.cluster(X, device="cpu")) == 1
