@@ -1,8 +1,9 @@
 """Accuracy on default settings, beside scikit-learn's spectral clustering and HDBSCAN.
 
-python -m benchmarks.accuracy [--seed N] [--real NAME=GLOB ...]
+python -m benchmarks.accuracy [--seeds N ...] [--real NAME=GLOB ...]
 
 Each GLOB names .npz files that hold `X` and `y`, where a negative `y` is not scored. A row is their mean.
+A generated scene is drawn once for each seed, and its row gives the mean and the worst.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 from sklearn.datasets import load_digits, make_blobs, make_moons
 
 import mmc_gpu
-from benchmarks import peers
+from benchmarks import peers, scans
 from mmc_gpu import datasets
 
 Cloud = tuple[np.ndarray, np.ndarray]
@@ -41,7 +42,8 @@ def generated(seed: int) -> Iterator[tuple[str, Cloud]]:
     yield "town", datasets.town(POINTS, random_state=seed)
     yield "moons, noise 0.1", make_moons(2000, noise=0.1, random_state=seed)
     yield "blobs, 20 dimensions", make_blobs(2000, 20, centers=6, random_state=seed)
-    yield "scikit-learn's digits", load_digits(return_X_y=True)
+    for name, make in scans.SCANS.items():
+        yield name, make(seed)
 
 
 def load(pattern: str) -> list[Cloud]:
@@ -51,27 +53,27 @@ def load(pattern: str) -> list[Cloud]:
     return [(data["X"], data["y"]) for data in map(np.load, paths)]
 
 
-def print_row(name: str, clouds: list[Cloud]) -> None:
-    scores = [
-        np.mean([datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds])
-        for method in METHODS.values()
-    ]
-    print(f"| {name} | " + " | ".join(f"{score:.3f}" for score in scores) + " |", flush=True)
+def print_row(name: str, clouds: list[Cloud], with_worst: bool) -> None:
+    cells = []
+    for method in METHODS.values():
+        scores = [datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds]
+        cells.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f})" * with_worst)
+    print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seeds", type=int, nargs="*", default=[7, 8, 9, 10, 11])
     parser.add_argument("--real", nargs="*", default=[], metavar="NAME=GLOB")
     arguments = parser.parse_args()
     real = [(name, load(pattern)) for name, _, pattern in (each.partition("=") for each in arguments.real)]
     print(
         peers.machine(), "\n\n| scene | " + " | ".join(METHODS) + " |\n" + "|---" * (len(METHODS) + 1) + "|"
     )
-    for name, cloud in generated(arguments.seed):
-        print_row(name, [cloud])
-    for name, clouds in real:
-        print_row(name, clouds)
+    for draws in zip(*map(generated, arguments.seeds), strict=True):
+        print_row(draws[0][0], [cloud for _, cloud in draws], with_worst=True)
+    for name, clouds in [("scikit-learn's digits", [load_digits(return_X_y=True)]), *real]:
+        print_row(name, clouds, with_worst=False)
 
 
 if __name__ == "__main__":

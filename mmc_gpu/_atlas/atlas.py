@@ -31,8 +31,9 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule
 
 WARM_UP = 2  # rounds of assigning and refitting before the first join
-ROUNDS = 2  # of joining; the first drops false pieces, so that true ones meet in the second
-FEW_PATCHES = 5000  # below this the rounds are doubled: they are cheap, and each patch matters more
+# Rounds of merging; the first drops false pieces, so that true ones meet in the next. The finish adds one.
+ROUNDS, SMALL_ROUNDS = 1, 4
+FEW_PATCHES = 5000  # below this an octave is small: its rounds are cheap, and each patch matters more
 ROUGHEST = 0.45  # twice a seed's thickness; a patch beyond it is too noisy for this octave, or in foliage
 SHARED = 3.0  # standard deviations within which another piece's chart explains a point too
 REDUNDANT = 0.7  # a piece is dropped when larger ones explain this share of its points
@@ -67,7 +68,7 @@ def grow_atlas(
         return None
     patches = _sown(backend, cells, seeds, floor)
     assignment = assign(backend, cells, xp.full(len(cells), -1, xp.int32), patches)
-    for turn in range(WARM_UP + ROUNDS * (2 if len(patches) < FEW_PATCHES else 1)):
+    for turn in range(WARM_UP + (SMALL_ROUNDS if len(patches) < FEW_PATCHES else ROUNDS)):
         homes, dimensions = halve(backend, cells, assignment.homes, patches, are_overgrown(patches), axis=0)
         inliers = xp.where(assignment.within(patches, INLIER), homes, -1)
         patches, samples, homes, _ = refit(backend, cells, inliers, homes, dimensions, floor, ROUGHEST)

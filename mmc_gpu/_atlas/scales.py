@@ -7,7 +7,7 @@ curve or surface, or one of the many lines or steps in which an instrument drew 
 from __future__ import annotations
 
 from mmc_gpu._arrays.groups import Groups
-from mmc_gpu._atlas.atlas import Atlas
+from mmc_gpu._atlas.atlas import STRAY, Atlas
 from mmc_gpu._atlas.octaves import Octave
 from mmc_gpu._atlas.overlaps import LOOSE, Overlaps, Textures, find_overlaps, textures_of
 from mmc_gpu._atlas.parts import CROWD, are_lengths, are_lines_in_company, are_stretches, count_texture
@@ -17,6 +17,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 
 COMPANY = 40.0  # patch widths from a crowd of lines within which others are the same instrument's
+CLAIM = 3.0  # standard deviations; a lone patch must not keep coarser ones from its surroundings
 VACANT = 0.4  # share of a coarse patch that must be free for it to be taken
 
 
@@ -39,7 +40,8 @@ class Choice:
             self.cells = octave.parents.take(self.cells)
         if atlas is None:
             return
-        above, under = xp.where(atlas.explained, atlas.homes, -1), self.homes[::stride]
+        above = xp.where(atlas.assignment.within(atlas.patches, STRAY, CLAIM), atlas.homes, -1)
+        under = self.homes[::stride]
         raw = self._on_the_points(atlas.patches, above, stride)
         new = textures_of(backend, raw, self.count + atlas.pieces)
         self.moments.append(pool(backend, pieces_of(raw), atlas.pieces, atlas.count))
