@@ -4,13 +4,14 @@ python -m benchmarks.accuracy [--seeds N ...] [--real NAME=GLOB ...]
 
 Each GLOB names .npz files that hold `X` and `y`, where a negative `y` is not scored. A row is their mean.
 A generated scene is drawn once for each seed, and its row gives the mean and the worst.
+The peers, which take most of the time, get its first draw only.
 """
 
 from __future__ import annotations
 
 import argparse
 import glob
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from sklearn.datasets import load_digits, make_blobs, make_moons
@@ -23,12 +24,8 @@ Cloud = tuple[np.ndarray, np.ndarray]
 CLEAN = "two_spheres", "three_planes", "sphere_line", "cone_plane", "dollar_sign", "three_lines"
 NOISY = "two_spheres", "three_planes", "three_lines"
 POINTS = 16_000
-METHODS = {
-    "mmc_gpu, count given": mmc_gpu.cluster,
-    "mmc_gpu, no count": lambda X, _: mmc_gpu.cluster(X),
-    "spectral, count given": peers.spectral,
-    "HDBSCAN, no count": peers.hdbscan,
-}
+OURS = {"mmc_gpu, count given": mmc_gpu.cluster, "mmc_gpu, no count": lambda X, _: mmc_gpu.cluster(X)}
+PEERS = {"spectral, count given": peers.spectral, "HDBSCAN, no count": peers.hdbscan}
 
 
 def generated(seed: int) -> Iterator[tuple[str, Cloud]]:
@@ -53,11 +50,14 @@ def load(pattern: str) -> list[Cloud]:
     return [(data["X"], data["y"]) for data in map(np.load, paths)]
 
 
-def print_row(name: str, clouds: list[Cloud], with_worst: bool) -> None:
-    cells = []
-    for method in METHODS.values():
-        scores = [datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds]
-        cells.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f})" * with_worst)
+def scores(method: Callable, clouds: list[Cloud]) -> list[float]:
+    return [datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds]
+
+
+def print_row(name: str, clouds: list[Cloud], others: dict[str, Callable], is_drawn: bool) -> None:
+    ours = [scores(method, clouds) for method in OURS.values()]
+    cells = [f"{np.mean(each):.3f}" + f" ({min(each):.3f})" * is_drawn for each in ours]
+    cells += [f"{np.mean(scores(peer, clouds[:1] if is_drawn else clouds)):.3f}" for peer in others.values()]
     print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
 
@@ -65,15 +65,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, nargs="*", default=[7, 8, 9, 10, 11])
     parser.add_argument("--real", nargs="*", default=[], metavar="NAME=GLOB")
+    parser.add_argument("--alone", action="store_true", help="leave out the peers")
     arguments = parser.parse_args()
     real = [(name, load(pattern)) for name, _, pattern in (each.partition("=") for each in arguments.real)]
-    print(
-        peers.machine(), "\n\n| scene | " + " | ".join(METHODS) + " |\n" + "|---" * (len(METHODS) + 1) + "|"
-    )
+    others = {} if arguments.alone else PEERS
+    columns = ["scene", *OURS, *others]
+    print(peers.machine(), "\n\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     for draws in zip(*map(generated, arguments.seeds), strict=True):
-        print_row(draws[0][0], [cloud for _, cloud in draws], with_worst=True)
+        print_row(draws[0][0], [cloud for _, cloud in draws], others, is_drawn=True)
     for name, clouds in [("scikit-learn's digits", [load_digits(return_X_y=True)]), *real]:
-        print_row(name, clouds, with_worst=False)
+        print_row(name, clouds, others, is_drawn=False)
 
 
 if __name__ == "__main__":

@@ -33,10 +33,13 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
     backend, xp, options, d = job.backend, job.backend.xp, job.options, cloud.points.shape[1]
     axes, is_open = d if basis is None else basis.shape[1], options.n_clusters is None
     needed = IN_EMBEDDINGS if d > 3 else IN_SPACE
-    if options.dimensions is not None:
-        needed = 0
+    is_told = options.dimensions is not None
     # Searching all of an embedding for seeds would take longer than clustering it.
-    if axes > 3 and survey(job, space_of(backend, cloud, basis, probe(cloud.points))).coverage < needed / 2:
+    if (
+        axes > 3
+        and not is_told
+        and survey(job, space_of(backend, cloud, basis, probe(cloud.points))).coverage < needed / 2
+    ):
         return None
     require_memory(backend, len(cloud.points), PATCH_BYTES * max(axes / 3, 1) ** 2)
     found = survey(job, space_of(backend, cloud, basis))
@@ -45,7 +48,7 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
         basis = xp.ones((1, 1)) if basis is None else basis
         found = survey(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)))
     is_scan = is_open and d == axes == 3  # whose rest may be forest
-    return found if found.coverage >= needed or (is_scan and found.has_finds) else None
+    return found if is_told or found.coverage >= needed or (is_scan and found.has_finds) else None
 
 
 def _by_neighbors(job: Job, points: Array) -> Model:

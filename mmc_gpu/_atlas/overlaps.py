@@ -9,6 +9,7 @@ from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import Table, principal_axes
 from mmc_gpu._atlas.patches import Patches, choose, roughness
 from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare, meet_at_crease
+from mmc_gpu._atlas.seeds import EXACT
 from mmc_gpu._backends import Array, Backend
 
 FITS = 2.0  # mean squared height over a coarse chart, in units of the fine noise, of a piece that lies on it
@@ -68,7 +69,8 @@ def textures_of(backend: Backend, patches: Patches, pieces: Array) -> Textures:
     along = frames * (xp.arange(frames.shape[1]) < patches.dimensions[:, None])[:, :, None]
     projectors = (along.transpose(0, 2, 1) @ along).reshape(len(along), -1)
     noises, floors, nowhere = patches.charts.noises, patches.floors, xp.zeros(len(patches), bool)
-    return Textures(patches.dimensions, noises + floors, noises < floors, projectors, pieces, nowhere)
+    is_exact = noises < EXACT**2 * patches.extents.variances[:, 0]
+    return Textures(patches.dimensions, noises + floors, is_exact, projectors, pieces, nowhere)
 
 
 def find_overlaps(

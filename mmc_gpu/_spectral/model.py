@@ -22,6 +22,8 @@ class GraphModel:
     smallest: int = 1
 
     def cut(self, backend: Backend, count: int | None) -> Array:
+        if count is None and self.options.dimensions is not None:  # no curve or surface was found
+            return backend.xp.full(len(self.points), -1, backend.xp.int32)
         arguments = self.options.laplacian, self.options.seed
         if self.options.affinity == "path" and count is not None:  # the paper has no rule for the count
             return spectral_labels(backend, self.graph, self.points, count, *arguments)

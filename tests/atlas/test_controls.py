@@ -29,6 +29,16 @@ def test_steps_below_the_tolerance_are_noise(device):
     assert [count(KERB, device, tolerance=length) for length in (None, 0.02, 0.15)] == [2, 2, 1]
 
 
+def test_a_tolerance_does_not_fuse_faces_further_apart():
+    panels = [flat(1200, [5 * at, 0, 0], [1.4, 0, 0.7], [0, 14, 0], seed=at) for at in range(14)]
+    assert count(scene(*panels, noise=0.02)[0], tolerance=0.1) == 14
+
+
+def test_dimensions_find_a_lone_flat_and_nothing_in_a_blob():
+    assert count(flat(2000, [0, 0, 0], [1, 0, 0], [0, 1, 1]), dimensions=(2,)) == 1
+    assert count(np.random.default_rng(0).normal(size=(2000, 3)), dimensions=(1,)) == 0
+
+
 def test_no_cluster_spans_more_than_max_gap(device):
     assert [count(DASHES, device, max_gap=length) for length in (None, 2, 0.8)] == [1, 1, 2]
 
