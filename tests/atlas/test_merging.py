@@ -6,6 +6,7 @@ import pytest
 import mmc_gpu
 from mmc_gpu._atlas.merging import Forest, Offers, merge
 from mmc_gpu._atlas.pieces import Pieces, compare
+from mmc_gpu._atlas.pipes import pipe_price
 from mmc_gpu._atlas.prices import FlatPrice, shadow_price
 from mmc_gpu._atlas.tree import Tree
 from mmc_gpu._paths.chords import populated
@@ -72,6 +73,22 @@ def test_one_flat_stops_at_a_step_and_at_a_gap(backend):
 def test_a_shadow_is_narrower_than_what_it_parts(backend, x, left):
     forest = squares(backend, [0, 0, 0], [x, 0, 0])
     merge(backend, forest, lambda forest: shadow_price(backend, forest))
+    assert len(forest.pieces) == left
+
+
+@pytest.mark.parametrize(("radius", "left"), [(1.0, 1), (1.3, 2)])
+def test_strips_join_only_if_one_cylinder_explains_them(backend, radius, left):
+    xp, rng = backend.xp, np.random.default_rng(0)
+    turn, along = rng.uniform([0, -4], [1, 4], (2, 48, 2)).transpose(2, 0, 1)
+    turn, radii = turn * [[1], [-1]], np.array([[1], [radius]]) + rng.normal(0, 0.003, (2, 48))
+    strips = np.stack([along, radii * np.cos(turn), radii * np.sin(turn)], axis=2)
+    moments = strips.mean(axis=1), np.array([np.cov(strip.T) for strip in strips]), *np.full((2, 2), 3e-4)
+    forest = Forest(
+        Pieces(xp.full(2, 2, xp.int32), xp.full(2, 48.0), *map(xp.asarray, moments)),
+        xp.arange(2, dtype=xp.int32),
+    )
+    points, samples = xp.asarray(strips.reshape(-1, 3)), xp.arange(96, dtype=xp.int32).reshape(2, 48)
+    merge(backend, forest, lambda forest: pipe_price(backend, points, samples, forest))
     assert len(forest.pieces) == left
 
 
