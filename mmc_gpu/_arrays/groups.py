@@ -88,6 +88,15 @@ def distinct_pairs(backend: Backend, heads: Array, tails: Array) -> Array:
     return xp.stack([keys >> 32, keys], axis=1).astype(xp.int32)
 
 
+def count_pairs(backend: Backend, firsts: Array, seconds: Array) -> tuple[Array, Array, Array, Array]:
+    """The distinct ordered pairs as two columns, how often each occurs, and which of them each item is."""
+    xp = backend.xp
+    keys, pair_of, counts = xp.unique(
+        firsts.astype(xp.int64) << 32 | seconds, return_inverse=True, return_counts=True
+    )
+    return (keys >> 32).astype(xp.int32), keys.astype(xp.int32), counts, pair_of
+
+
 def renumber(backend: Backend, kept: Array) -> Array:
     """New numbers for the items that are kept, and -1 for the others."""
     xp = backend.xp

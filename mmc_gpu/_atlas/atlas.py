@@ -10,9 +10,9 @@ from mmc_gpu._atlas.links import Links, link, seam_misfits
 from mmc_gpu._atlas.merging import Forest, merge
 from mmc_gpu._atlas.patches import (
     INLIER,
+    OVERGROWN,
     Assignment,
     Patches,
-    are_overgrown,
     assign,
     choose,
     fit_patches,
@@ -69,7 +69,10 @@ def grow_atlas(
     patches = _sown(backend, cells, seeds, floor)
     assignment = assign(backend, cells, xp.full(len(cells), -1, xp.int32), patches)
     for turn in range(WARM_UP + (SMALL_ROUNDS if len(patches) < FEW_PATCHES else ROUNDS)):
-        homes, dimensions = halve(backend, cells, assignment.homes, patches, are_overgrown(patches), axis=0)
+        if turn >= WARM_UP:
+            patches, assignment = _sow_again(backend, cells, patches, assignment, most, floor)
+        is_overgrown = patches.sizes >= OVERGROWN * patches.dimensions
+        homes, dimensions = halve(backend, cells, assignment.homes, patches, is_overgrown, axis=0)
         inliers = xp.where(assignment.within(patches, INLIER), homes, -1)
         patches, samples, homes, _ = refit(backend, cells, inliers, homes, dimensions, floor, ROUGHEST)
         if not len(patches):
@@ -79,8 +82,6 @@ def grow_atlas(
             patches, assignment = atlas.patches, atlas.assignment
         else:
             assignment = assign(backend, cells, homes, patches)
-        if turn == WARM_UP - 1:
-            patches, assignment = _sow_again(backend, cells, patches, assignment, most, floor)
     return atlas
 
 
@@ -148,16 +149,20 @@ def _merged(
     # Flats come first: a chart widened within one does not round off a shallow crease beside it.
     on_surfaces = links[patches.dimensions[links.pairs[:, 0]] > 1]
     merge(backend, forest, FlatPrice(backend, on_surfaces.pairs, on_surfaces.closeness))
-    across = xp.flatnonzero(forest.labels[links.pairs[:, 0]] != forest.labels[links.pairs[:, 1]])
+    across = links[forest.labels[links.pairs[:, 0]] != forest.labels[links.pairs[:, 1]]]
     wide = widen(backend, points, patches, samples, near, forest.labels)
-    links.misfits[across] = seam_misfits(backend, patches, wide, links.pairs[across])
-    merge(backend, forest, SeamPrice(backend, links[across], forest))
-    if int((patches.dimensions == 1).sum()) > 1:
-        merge(backend, forest, SplicePrice(backend, points, patches, samples))
+    merge(
+        backend,
+        forest,
+        SeamPrice(backend, across, seam_misfits(backend, patches, wide, across.pairs), forest),
+    )
+    curves = xp.flatnonzero((patches.dimensions == 1) & (forest.pieces.dimensions[forest.labels] == 1))
+    if len(curves) > 1:
+        merge(backend, forest, SplicePrice(backend, points, patches, samples, curves))
     if start is not None:
         merge(backend, forest, partial(shadow_price, backend))
-        if points.shape[1] == 3:
-            merge(backend, forest, partial(pipe_price, backend, points, samples))
+    if start is not None and points.shape[1] == 3:
+        merge(backend, forest, partial(pipe_price, backend, points, samples, patches.extents.frames[:, 2]))
     return forest
 
 

@@ -16,14 +16,12 @@ TURN = 1.2  # the angle at which agreement halves, over the patches' own ratio o
 STEP = 2.0  # the same for a step between two charts, in standard deviations of the noise
 ROUGH = 0.2  # terrain counts as this thick for its width,
 ROUGH_LIMIT = 8.0  # but no more than this many times its noise, so that exact data keeps shallow angles
-CURVE_THICKNESS = 0.1  # curves count as at most this thick; splicing mends what that leaves apart
 
 
 @dataclass
 class Links(Table):
     pairs: Array  # (l, 2) patches of equal dimension
     closeness: Array  # (l,) 1 for patches that touch, falling with the gap
-    misfits: Array  # (l, 2) squared mismatch of the charts over its tolerance: for faces, then for terrain
 
 
 def link(backend: Backend, patches: Patches, rivals: Array, rule: PathRule) -> Links:
@@ -35,7 +33,7 @@ def link(backend: Backend, patches: Patches, rivals: Array, rule: PathRule) -> L
     )
     gaps = gaps_between(backend, patches, pairs)
     kept = (patches.dimensions[pairs[:, 0]] == patches.dimensions[pairs[:, 1]]) & (gaps <= MAX_GAP)
-    return Links(pairs, 1 / xp.square(xp.square(1 + 2 * gaps)), xp.zeros((len(pairs), 2)))[kept]
+    return Links(pairs, 1 / xp.square(xp.square(1 + 2 * gaps)))[kept]
 
 
 def gaps_between(backend: Backend, patches: Patches, pairs: Array) -> Array:
@@ -66,7 +64,7 @@ def mismatch(backend: Backend, patches: Patches, pairs: Array) -> tuple[Array, A
 
 
 def seam_misfits(backend: Backend, patches: Patches, wide: Patches, pairs: Array) -> Array:
-    """The mismatch of the `wide` charts, over what the patches' own thickness would explain."""
+    """The `wide` charts' squared mismatch over the patches' thickness: (l, 2), as faces and as terrain."""
     xp, (first, second) = backend.xp, pairs.T
     step, turn = mismatch(backend, wide, pairs)
     thickness = (patches.charts.flat_noises + patches.floors) * (
@@ -74,7 +72,6 @@ def seam_misfits(backend: Backend, patches: Patches, wide: Patches, pairs: Array
     )
     noise = (thickness[first] + thickness[second]) / 2
     width = (patches.extents.variances[first, 0] + patches.extents.variances[second, 0]) / 2
-    surface = xp.stack([noise, xp.clip(ROUGH**2 * width, noise, ROUGH_LIMIT**2 * noise)], axis=1)
-    curve = xp.minimum(noise, CURVE_THICKNESS**2 * width)
-    tolerances = xp.where((patches.dimensions[first] == 1)[:, None], curve[:, None], surface)
+    terrain = xp.clip(ROUGH**2 * width * (patches.dimensions[first] > 1), noise, ROUGH_LIMIT**2 * noise)
+    tolerances = xp.stack([noise, terrain], axis=1)
     return (step / STEP**2 + turn * width / TURN**2)[:, None] / tolerances

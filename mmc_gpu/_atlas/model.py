@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mmc_gpu._arrays.groups import cheapest, tally
+from mmc_gpu._arrays.groups import cheapest, count_pairs, tally
 from mmc_gpu._atlas.atlas import STRAY, Atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
+from mmc_gpu._atlas.links import seam_misfits
 from mmc_gpu._atlas.patches import assign
 from mmc_gpu._atlas.tree import Tree, grow_tree
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -19,7 +20,7 @@ from mmc_gpu._spectral.cuts import cut_labels
 MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance
 SCRAP_POINTS = 50  # a piece of a patch or two earns no label of a given count,
 SCRAP_SHARE = 0.02  # unless it is this share of an average cluster
-CREASE_DISCOUNT = 4.0  # makes a cut along a crease that was too faint to part two pieces the cheapest
+CREASE_DISCOUNT = 100.0  # makes a cut along a crease that was too faint to part two pieces the cheapest
 
 
 @dataclass
@@ -48,7 +49,8 @@ class AtlasModel:
         settings: dict[str, Any],
     ) -> Self:
         links = atlas.links[atlas.pieces[atlas.links.pairs[:, 0]] == atlas.pieces[atlas.links.pairs[:, 1]]]
-        weights = links.closeness / (1 + CREASE_DISCOUNT * links.misfits[:, 0]) ** 2
+        misfits = seam_misfits(backend, atlas.patches, atlas.patches, links.pairs)[:, 0]
+        weights = links.closeness / (1 + CREASE_DISCOUNT * misfits) ** 2
         graph = symmetric_graph(backend, len(atlas.patches), links.pairs[:, 0], links.pairs[:, 1], weights)
         dimensions = _commonest(backend, atlas.pieces, atlas.count, atlas.patches.dimensions)
         return cls(
@@ -93,13 +95,10 @@ class AtlasModel:
         """A point on a chart gets the label of most of that patch's points."""
         xp, patches = backend.xp, self.atlas.patches
         found = assign(backend, project(backend, points, self.space.basis), self.nodes[nearest], patches)
-        keys, votes = xp.unique(self.nodes.astype(xp.int64) << 32 | (labels + 1), return_counts=True)
-        votes = xp.where(keys.astype(xp.int32) > 0, votes, 0)
-        best = cheapest(backend, (keys >> 32).astype(xp.int32), -votes, len(patches))
-        is_charted = found.within(patches, STRAY, STRAY) & (best[found.homes] >= 0)
-        return xp.where(
-            is_charted, keys.astype(xp.int32)[best[found.homes]] - 1, -1 if has_clutter else labels[nearest]
-        )
+        homes, choices, votes, _ = count_pairs(backend, self.nodes, labels + 1)
+        best = cheapest(backend, homes, -votes * (choices > 0), len(patches))[found.homes]
+        is_charted = found.within(patches, STRAY, STRAY) & (best >= 0)
+        return xp.where(is_charted, choices[best] - 1, -1 if has_clutter else labels[nearest])
 
 
 def _commonest(backend: Backend, labels: Array, count: int, dimensions: Array) -> Array:

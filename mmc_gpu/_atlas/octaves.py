@@ -19,6 +19,7 @@ class Octave:
     means: Array  # (c, d)
     parents: Array  # this octave's cell for each cell of the one before
     stride: int
+    spreads: Array  # (c,) the mean squared distance of a cell's points from their mean
 
 
 def octaves(backend: Backend, points: Array, fewest: int) -> Iterator[Octave]:
@@ -27,7 +28,7 @@ def octaves(backend: Backend, points: Array, fewest: int) -> Iterator[Octave]:
     Cells follow the local spacing and no grid, so neither distant points nor the axes set their size.
     """
     xp = backend.xp
-    octave, weights = Octave(points, None, 1), xp.ones(len(points))
+    octave, weights = Octave(points, None, 1, xp.zeros(len(points))), xp.ones(len(points))
     while len(finer := octave.means) >= fewest:
         yield octave
         sites = finer[::COARSENING]
@@ -36,4 +37,7 @@ def octaves(backend: Backend, points: Array, fewest: int) -> Iterator[Octave]:
         cells = Groups(backend, parents, len(sites))
         totals = cells.sum(weights)
         means = cells.sum(finer * weights[:, None]) / totals[:, None]
-        octave, weights = Octave(means, parents, octave.stride * COARSENING), totals
+        spreads = (
+            cells.sum(weights * (octave.spreads + xp.square(finer - means[parents]).sum(axis=1))) / totals
+        )
+        octave, weights = Octave(means, parents, octave.stride * COARSENING, spreads), totals

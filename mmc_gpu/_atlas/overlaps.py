@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mmc_gpu._arrays.groups import Groups, cheapest, tally
+from mmc_gpu._arrays.groups import Groups, cheapest, count_pairs, tally
 from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import Table, principal_axes
 from mmc_gpu._atlas.patches import Patches, choose, roughness
-from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare, meet_at_crease
+from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare
 from mmc_gpu._atlas.seeds import EXACT
 from mmc_gpu._backends import Array, Backend
 
 FITS = 2.0  # mean squared height over a coarse chart, in units of the fine noise, of a piece that lies on it
-UNSEEN = 0.3  # weight, in cells, of the presumption that pieces which share no patch are apart
 LOOSE = 2.5  # neighbouring lines of a real scanner disagree by this many times the noise within one
 PARALLEL = 0.1  # mean squared sine between the tangents of steps or lines, about 13 degrees from their mean
 RELIEF = 3.0  # point spacings; no instrument's steps are rougher than this
 LEVEL = 0.7  # point spacings within which lines of any direction lie in one surface
-TOUCHING = 0.05  # the gap between two such arcs, over their lengths
-END_TO_END = 1.3  # the summed spans of two arcs that follow each other; side by side they make 2
 RESOLVED = 0.6  # the share of the coarse patches over it that a piece must fill to be seen in them
 
 
@@ -48,6 +45,7 @@ class Overlaps(Table):
     fits: Array  # the fine piece lies on the coarse charts within its own noise, and at no angle
     is_smoothed: Array  # it departs from them only as an instrument's lines and steps do
     is_step: Array  # as steps in particular do
+    is_slice: Array  # it is narrow and exact, as a step is, whatever lies beside it
     is_narrow: Array  # the coarse patches hold about as much of other pieces as of it
     span: Array  # its length over that of the coarse piece in the same direction
     girth: Array  # its variance across that direction, over the coarse piece's about its charts
@@ -61,6 +59,7 @@ class _Verdicts(Table):
     continues: Array  # it lies on the charts where it meets other pieces too
     is_smoothed: Array
     is_step: Array
+    is_exact: Array
     is_narrow: Array
 
 
@@ -82,17 +81,16 @@ def find_overlaps(
     moments: Pieces,
     atlas: Atlas,
     raw: Patches,
+    is_filled: Array,
 ) -> Overlaps:
     """Compare the patch `under` each site, among `old`, with the one `above` it, in `atlas`.
 
     `raw` are the atlas's patches fitted to the sites, and `moments` those of all old pieces and then its own.
+    `is_filled` marks its pieces that are more than a layout of separate things.
     """
     xp, count = backend.xp, len(moments) - atlas.count
     both = xp.flatnonzero((under >= 0) & (above >= 0))
-    keys, cells = xp.unique(
-        old.pieces[under[both]].astype(xp.int64) << 32 | atlas.pieces[above[both]], return_counts=True
-    )
-    fine, coarse = (keys >> 32).astype(xp.int32), keys.astype(xp.int32)
+    fine, coarse, cells, _ = count_pairs(backend, old.pieces[under[both]], atlas.pieces[above[both]])
     filled = tally(backend, above + 1, len(raw) + 1)[1:]
     seen = _verdicts(backend, sites[both], under[both], above[both], filled, old, count, atlas.patches, raw)[
         fine
@@ -109,17 +107,14 @@ def find_overlaps(
     girth = variances[:, 1] / (large.noises * (sites.shape[1] - 1) + 1e-300)
 
     main = cheapest(backend, coarse, -cells, atlas.count)[coarse]  # the row of the largest piece under it
-    gaps = compare(backend, moments, xp.stack([fine, fine[main]], axis=1))[1]
-    is_near = gaps <= SHADOW
-    # Two arcs meet at a point, where the patches of both octaves may well end.
-    continues = seen.continues | (
-        (large.dimensions == 1) & (span + span[main] < END_TO_END) & (gaps < TOUCHING)
-    )
-    fits = seen.lies_on & ((fine == fine[main]) | (continues & is_near))
-    fits &= ~meet_at_crease(backend, moments, xp.stack([fine, count + coarse], axis=1))
-    is_smoothed = seen.is_smoothed & (is_near | (seen.is_narrow & (large.dimensions > 1)))
+    is_near = compare(backend, moments, xp.stack([fine, fine[main]], axis=1))[1] <= SHADOW
+    fits = seen.lies_on & ((fine == fine[main]) | (seen.continues & is_near))
+    is_drawn = (small.dimensions == 1) | seen.is_step | is_filled[coarse]
+    is_smoothed = seen.is_smoothed & (is_near | (is_drawn & seen.is_narrow & (large.dimensions > 1)))
     pair = fine, coarse, small.dimensions, large.dimensions, cells, cells / sizes
-    return Overlaps(*pair, fits, is_smoothed, seen.is_step, seen.is_narrow, span, girth)
+    return Overlaps(
+        *pair, fits, is_smoothed, seen.is_step, seen.is_exact & seen.is_narrow, seen.is_narrow, span, girth
+    )
 
 
 def _verdicts(
@@ -136,13 +131,12 @@ def _verdicts(
     """Every site has a patch of both kinds. `filled` counts all the cells of each coarse patch."""
     xp, owners, noises, dimensions = backend.xp, old.pieces[under], old.noises[under], old.dimensions[under]
     by_piece, by_patch = Groups(backend, owners, count), Groups(backend, above, len(raw))
-    keys = owners.astype(xp.int64) << 32 | above
-    _, pair_of, together = xp.unique(keys, return_inverse=True, return_counts=True)
+    _, _, together, pair_of = count_pairs(backend, owners, above)
     mixing = 1 - together[pair_of] / filled[above]
 
-    def on_seams(values: Array, otherwise: float) -> Array:
-        """The mean for each piece where coarse patches hold others too: only there is a join to be seen."""
-        return (by_piece.sum(mixing * values) + UNSEEN * otherwise) / (by_piece.sum(mixing) + UNSEEN)
+    def on_seams(margins: Array) -> Array:
+        """Whether they are positive where coarse patches hold other pieces too: only there is a join seen."""
+        return by_piece.sum(mixing * margins) > 0
 
     normals, itself = sites.shape[1] - raw.dimensions, xp.arange(len(raw), dtype=xp.int32)
     heights = choose(backend, sites, above, coarse, itself, itself).heights
@@ -153,10 +147,9 @@ def _verdicts(
     rough = (roughness(backend, raw) * normals**0.5)[above]
     # Steps are made by rounding, so they are exact. Parallel faces with noise of their own are real.
     is_striped = is_parallel & (rough < RELIEF)
-    is_step = is_striped & (dimensions > 1) & old.is_exact[under]
+    is_exact = (dimensions > 1) & old.is_exact[under]
+    is_step = is_striped & is_exact
     is_smoothed = is_step | (is_striped & (dimensions == 1))
     is_smoothed |= ((dimensions == 1) & (rough < LEVEL)) | (raw.charts.noises[above] < LOOSE**2 * noises)
-    fit = by_piece.mean(heights) < FITS, on_seams(heights, 2 * FITS) < FITS
-    return _Verdicts(
-        *fit, on_seams(is_smoothed, 0) > 0.5, on_seams(is_step, 0) > 0.5, by_piece.mean(mixing) > 1 - RESOLVED
-    )
+    seams = map(on_seams, (FITS - heights, is_smoothed - 0.5, is_step - 0.5, is_exact - 0.5))
+    return _Verdicts(by_piece.mean(heights) < FITS, *seams, by_piece.mean(mixing) > 1 - RESOLVED)

@@ -43,8 +43,7 @@ def are_stretches(overlaps: Overlaps, by_coarse: Groups) -> Array:
     fits = overlaps.fits & (overlaps.cells >= JUDGED**fine * overlaps.share)
     is_like = fits & (fine == coarse) & (overlaps.share > 0.5)
     is_known = by_coarse.sum(overlaps.cells * is_like) > KNOWN * by_coarse.sum(overlaps.cells)
-    is_line = (fine == 1) & overlaps.is_narrow & overlaps.is_smoothed
-    return is_known[overlaps.coarse] & ((fits & (fine <= coarse)) | is_line)
+    return is_known[overlaps.coarse] & fits & (fine <= coarse)
 
 
 def are_lengths(backend: Backend, overlaps: Overlaps) -> Array:

@@ -20,12 +20,8 @@ INLIER = 3.5  # standard deviations off the chart within which a point shapes it
 REACH = 4.5  # the same from the centre; a patch's own points lie within about 2
 CURVE_END = 3.0  # squared standard deviations from the centre to the end of an evenly filled curve
 NARROWEST = 0.05  # share of a patch's largest variance added to the others, so that a sliver can grow
-BLOATED = 0.6  # thickness over width at which a patch has swallowed clutter and is no chart
-FITTING = (
-    2.0  # noise variance over that of its neighbours beyond which a patch of curve has met something else
-)
-OVERGROWN = 40  # points per dimension from which a patch is halved,
-HALVABLE = 0.15  # if it is at most this thick for its width
+FITTING = 1.5  # the most noise variance that a patch of curve may have, over that of its neighbours
+OVERGROWN = 40  # points per dimension from which a patch is halved: a quadratic follows a curve only so far
 WIDENING = 2.0  # a chart may cover its neighbours if the noise variance grows no more than this
 
 
@@ -65,12 +61,16 @@ def fit_patches(
     )
 
 
-def roughness(backend: Backend, patches: Patches) -> Array:
-    """The noise of each patch over the spacing of its points."""
+def spacings(backend: Backend, patches: Patches) -> Array:
+    """How far apart each patch's points would be if they filled it evenly."""
     xp, variances, dimensions = backend.xp, patches.extents.variances, patches.dimensions
     sides = xp.where(xp.arange(variances.shape[1]) < dimensions[:, None], xp.sqrt(12 * variances), 1)
-    spacings = (sides.prod(axis=1) / xp.maximum(patches.sizes, 1)) ** (1 / dimensions)
-    return xp.sqrt(patches.charts.noises) / (spacings + 1e-300)
+    return (sides.prod(axis=1) / xp.maximum(patches.sizes, 1)) ** (1 / dimensions) + 1e-300
+
+
+def roughness(backend: Backend, patches: Patches) -> Array:
+    """The noise of each patch over the spacing of its points."""
+    return backend.xp.sqrt(patches.charts.noises) / spacings(backend, patches)
 
 
 def nearest_patches(backend: Backend, patches: Patches) -> Array:
@@ -151,17 +151,10 @@ def refit(
     """
     xp, groups = backend.xp, Groups(backend, inliers, len(dimensions))
     patches = fit_patches(backend, points, groups.sample(SAMPLE), dimensions, groups.sizes, floor)
-    narrowest = patches.extents.variances[xp.arange(len(patches)), dimensions - 1]
-    kept = (groups.sizes >= term_count(dimensions) + 3) & (patches.charts.noises < BLOATED**2 * narrowest)
+    kept = groups.sizes >= term_count(dimensions) + 3
     kept &= roughness(backend, patches) < roughest * SIZE ** (1 / dimensions) / 12**0.5
     samples = groups.sample(WIDE_SAMPLE // _ring(int(dimensions.max())))
     return patches[kept], samples[kept], xp.where(homes < 0, -1, renumber(backend, kept).take(homes)), kept
-
-
-def are_overgrown(patches: Patches) -> Array:
-    """Which patches are large, and would stay thin if halved: a quadratic follows a curve only so far."""
-    is_thin = patches.charts.noises < HALVABLE**2 * patches.extents.variances[:, 0]
-    return is_thin & (patches.sizes >= OVERGROWN * patches.dimensions)
 
 
 def halve(

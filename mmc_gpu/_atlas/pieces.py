@@ -14,8 +14,6 @@ ROUGHNESS = 1.4  # variance about a shared flat that is allowed, over the varian
 LUCK = 10.0  # ... and this over the number of points, since a few points fit their own flat too well
 SHADOW = 0.6  # on the scale of two pieces, the empty space between them that may be a mere shadow
 BEND = 5.0  # an arc turns through 4 times its thickness from its middle to its end, in radians
-PATCH_POINTS = 50  # in a piece no larger than a patch, noise and bend cannot be told apart
-KINK = 0.1  # the sine of an angle that flat stretches of one terrain may still have between them
 
 
 @dataclass
@@ -69,11 +67,9 @@ def meet_at_crease(backend: Backend, pieces: Pieces, pairs: Array) -> Array:
     """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
     xp, rows, (first, second) = backend.xp, backend.xp.arange(len(pieces)), pairs.T
     variances, frames = principal_axes(backend, pieces.covariances)
-    # The larger a piece, the surer we are of how much of its relief is mere noise.
-    sureness = xp.maximum(1 - xp.sqrt(PATCH_POINTS / pieces.sizes), 0)
-    relief = variances[rows, pieces.dimensions] - pieces.bent_noises * sureness
+    relief = variances[rows, pieces.dimensions] - pieces.bent_noises
     thickness = xp.sqrt(xp.maximum(relief, 0) / (variances[rows, pieces.dimensions - 1] + 1e-300))
     tangents = frames * (xp.arange(frames.shape[1]) < pieces.dimensions[:, None])[:, :, None]
     overlap = xp.square(tangents[first] @ tangents[second].transpose(0, 2, 1)).sum(axis=(1, 2))
-    bend = xp.maximum(BEND * (thickness[first] + thickness[second]), KINK)
+    bend = BEND * (thickness[first] + thickness[second])
     return (pieces.dimensions[first] > 1) & (pieces.dimensions[first] - overlap > bend**2)

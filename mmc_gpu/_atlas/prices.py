@@ -10,15 +10,12 @@ from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare, meet_at_crease
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 
-FLAT_ROUNDS = 20  # enough for a face of any ordinary size; seams join what is left
 PATIENT_ROUNDS = 4  # in which a patch waits for its best flat; by then those at a crease have chosen
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
 TOUCHING = 0.1  # the closeness along a seam from which there is no empty space to speak of
 NEAREST = 16  # pieces that may lie across a shadow from one
 TERRAIN = 4  # a piece of this many flats is no face, and its kinks are no creases
-# The mean agreement along a seam at which its sides are one manifold. Sure seams go first, so that a
-# doubtful one is judged over the whole length of two grown pieces.
-BARS = (0.8, 0.65, 0.5, 0.35)
+AGREEMENT = 0.35  # the mean along a seam at which its sides are one manifold
 DOUBT = 0.1  # weight of an imagined link that disagrees, so that a short or distant seam must be better
 
 
@@ -34,10 +31,7 @@ class FlatPrice:
         misfits, gaps = compare(self.backend, forest.pieces, pairs)
         self.turn += 1
         fit = (misfits <= 1) & ((closeness[:, 0] >= TOUCHING) | (gaps <= SHADOW))
-        fit, hopeful = (
-            self.backend.xp.flatnonzero(mask)
-            for mask in (fit & (self.turn <= FLAT_ROUNDS), misfits <= HOPELESS)
-        )
+        fit, hopeful = map(self.backend.xp.flatnonzero, (fit, misfits <= HOPELESS))
         self.pairs, self.closeness = pairs[hopeful], closeness[hopeful]
         return Offers(pairs[fit], misfits[fit], self.turn > PATIENT_ROUNDS)
 
@@ -45,13 +39,13 @@ class FlatPrice:
 class SeamPrice:
     """Offers pieces whose whole seam agrees: one false link must not fuse two manifolds."""
 
-    def __init__(self, backend: Backend, links: Links, forest: Forest) -> None:
+    def __init__(self, backend: Backend, links: Links, misfits: Array, forest: Forest) -> None:
         xp, weights = backend.xp, links.closeness[:, None]
-        agreeing = weights / (1 + links.misfits * xp.square(links.misfits))
+        agreeing = weights / (1 + misfits * xp.square(misfits))
         self.pairs, self.sums = pair_sums(
             backend, forest.labels[links.pairs], xp.concatenate([weights, agreeing], axis=1)
         )
-        self.backend, self.bars, self.flats = backend, list(BARS), xp.ones(len(forest.pieces))
+        self.backend, self.flats = backend, xp.ones(len(forest.pieces))
 
     def __call__(self, forest: Forest) -> Offers:
         backend, xp = self.backend, self.backend.xp
@@ -61,12 +55,9 @@ class SeamPrice:
         weight, as_faces, as_terrain = self.sums.T
         is_terrain = self.flats[self.pairs].max(axis=1) >= TERRAIN
         agreement = xp.where(is_terrain, as_terrain, as_faces) / (weight + DOUBT)
-        while True:
-            smooth = xp.flatnonzero(agreement >= self.bars[0])
-            smooth = smooth[~meet_at_crease(backend, forest.pieces, self.pairs[smooth])]
-            if len(smooth) or len(self.bars) == 1:
-                return Offers(self.pairs[smooth], -agreement[smooth])
-            del self.bars[0]
+        smooth = xp.flatnonzero(agreement >= AGREEMENT)
+        smooth = smooth[~meet_at_crease(backend, forest.pieces, self.pairs[smooth])]
+        return Offers(self.pairs[smooth], -agreement[smooth])
 
 
 def neighbouring_surfaces(backend: Backend, pieces: Pieces) -> tuple[Array, Array]:

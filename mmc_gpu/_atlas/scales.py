@@ -11,13 +11,14 @@ from mmc_gpu._atlas.atlas import STRAY, Atlas
 from mmc_gpu._atlas.octaves import Octave
 from mmc_gpu._atlas.overlaps import LOOSE, Overlaps, Textures, find_overlaps, textures_of
 from mmc_gpu._atlas.parts import CROWD, are_lengths, are_lines_in_company, are_stretches, count_texture
-from mmc_gpu._atlas.patches import SAMPLE, Patches, fit_patches
+from mmc_gpu._atlas.patches import SAMPLE, Patches, fit_patches, spacings
 from mmc_gpu._atlas.pieces import Pieces, pieces_of, pool
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 
 COMPANY = 40.0  # patch widths from a crowd of lines within which others are the same instrument's
 CLAIM = 3.0  # standard deviations; a lone patch must not keep coarser ones from its surroundings
+FILLED = 0.75  # the spread of a patch's cells, over that if its points filled it, below which they are clumps
 VACANT = 0.4  # share of a coarse patch that must be free for it to be taken
 
 
@@ -49,7 +50,10 @@ class Choice:
             self.textures, self.homes, self.count = new, above.take(self.cells), atlas.count
             return
         moments = Pieces.concatenate(backend, self.moments)
-        overlaps = find_overlaps(backend, self.points[::stride], under, above, old, moments, atlas, raw)
+        is_filled = _are_filled(backend, atlas, octave)
+        overlaps = find_overlaps(
+            backend, self.points[::stride], under, above, old, moments, atlas, raw, is_filled
+        )
         by_patch, by_coarse = (
             Groups(backend, xp.where(under >= 0, above, -1), len(raw)),
             Groups(backend, overlaps.coarse, atlas.count),
@@ -61,7 +65,7 @@ class Choice:
         )
         is_gone = self._absorb(old, overlaps[self._are_parts(overlaps, by_coarse, is_crowd, has_company)])
 
-        fills = self._may_fill(atlas, raw, by_patch, old.noises[under], stride)
+        fills = self._may_fill(atlas, raw, by_patch, old.noises[under], stride, is_filled)
         is_vacant = xp.where(under < 0, is_thin & fills[above], is_gone[under])
         is_taken = Groups(backend, above, len(raw)).mean(is_vacant) > VACANT
         offered = xp.where((above >= 0) & is_taken[above], len(old) + above, -1).astype(xp.int32)
@@ -74,7 +78,9 @@ class Choice:
 
     def _are_parts(self, overlaps: Overlaps, by_coarse: Groups, is_crowd: Array, has_company: Array) -> Array:
         is_unwanted = ~self.wanted[overlaps.fine_dimensions]
-        is_part = (overlaps.is_smoothed | overlaps.fits) & (is_crowd[overlaps.coarse] | is_unwanted)
+        is_part = (overlaps.is_smoothed | overlaps.fits | overlaps.is_slice) & (
+            is_crowd[overlaps.coarse] | is_unwanted
+        )
         is_part |= are_lines_in_company(self.backend, overlaps, by_coarse, has_company)
         is_part |= are_stretches(overlaps, by_coarse) | are_lengths(self.backend, overlaps)
         return is_part & (self.wanted[overlaps.coarse_dimensions] | is_unwanted)
@@ -112,7 +118,9 @@ class Choice:
         is_near = (squared[:, 0] < (COMPANY * widths) ** 2) & (2 * widths[drawn[near[:, 0]]] > widths)
         return Groups(self.backend, atlas.pieces, atlas.count).mean(is_near) > 0.5
 
-    def _may_fill(self, atlas: Atlas, raw: Patches, by_patch: Groups, noises: Array, stride: int) -> Array:
+    def _may_fill(
+        self, atlas: Atlas, raw: Patches, by_patch: Groups, noises: Array, stride: int, is_filled: Array
+    ) -> Array:
         """Which patches may take clutter: those of a new find, and those as quiet as the rest of their piece.
 
         From far enough away, trees are part of the ground.
@@ -120,5 +128,13 @@ class Choice:
         xp, by_piece = self.backend.xp, Groups(self.backend, atlas.pieces, atlas.count)
         known = by_piece.sum(by_patch.sizes)
         usual = xp.exp(by_piece.sum(by_patch.sum(xp.log(noises))) / xp.maximum(known, 1))
-        is_new = 2 * known * stride < by_piece.sum(raw.sizes)
+        is_new = is_filled & (2 * known * stride < by_piece.sum(raw.sizes))
         return is_new[atlas.pieces] | (raw.charts.noises < LOOSE**2 * usual[atlas.pieces])
+
+
+def _are_filled(backend: Backend, atlas: Atlas, octave: Octave) -> Array:
+    """Which pieces their points fill. From afar, scattered bushes or level roofs make a sheet too."""
+    patches = atlas.patches
+    spreads = Groups(backend, atlas.homes, len(patches)).mean(octave.spreads)
+    even = spacings(backend, patches) ** 2 * patches.dimensions / 12
+    return Groups(backend, atlas.pieces, atlas.count).mean(spreads > FILLED**2 * even) > 0.5

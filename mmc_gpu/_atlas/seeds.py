@@ -18,8 +18,7 @@ GAP = 0.55  # share of its extent that may be empty in one stretch
 LINED = 0.3  # share of a surface seed that may lie on short curves
 STRIDE = 4  # neighbourhoods overlap so much that trying every fourth one misses nothing
 FEW = 4000  # below this many points every neighbourhood is tried: a face may have only one good one
-# The share of the overlapping neighbourhoods that must be thin too, to rule out luck.
-SUPPORT, SHORT_SUPPORT = 0.25, 0.3
+SUPPORT = 0.25  # the share of the overlapping neighbourhoods that must be thin too, to rule out luck
 EXACT = 0.003  # thickness over width below which fits count as equally good
 SMOOTH = 0.08  # thickness over width below which a neighbourhood is clear of any crease
 PICKING_ROUNDS = 4
@@ -43,7 +42,7 @@ def find_seeds(backend: Backend, cells: Array, most: int, method: str) -> tuple[
     dimensions, thickness, is_thin = _judge(backend, cells, members, most, THIN)
     inner = xp.ascontiguousarray(members[:, :SHORT_SIZE])
     _, short_thickness, is_short = _judge(backend, cells, inner, 1, SHORT_THIN)
-    is_short &= _support(backend, inner, is_short, len(cells)) >= SHORT_SUPPORT
+    is_short &= _support(backend, inner, is_short, len(cells)) >= SUPPORT
     is_thin &= _support(backend, members, is_thin, len(cells)) >= SUPPORT
 
     # Curves side by side come first. If they are the lines of a scanner, a coarser octave will tell.

@@ -30,9 +30,12 @@ TOUCHING = 1.0  # the gap within which a patch of the same piece carries a curve
 class SplicePrice:
     """Offers pieces whose loose ends are each other's best continuation."""
 
-    def __init__(self, backend: Backend, points: Array, patches: Patches, samples: Array) -> None:
+    def __init__(
+        self, backend: Backend, points: Array, patches: Patches, samples: Array, rows: Array
+    ) -> None:
+        """`rows` are the patches of curves. A stray line within a surface must not splice that to another."""
         self.backend, self.points, self.angles = backend, points, list(ANGLES)
-        self.rows = backend.xp.flatnonzero(patches.dimensions == 1)
+        self.rows = rows
         self.curves, self.samples = patches[self.rows], samples[self.rows]
         self.near = nearest_patches(backend, self.curves)
         pairs = rival_pairs(backend, self.near)

@@ -1,11 +1,11 @@
-"""The merge tree above the pieces: first those that continue each other, then the small and near."""
+"""The merge tree above the pieces: first those of one flat, then the small and near."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from mmc_gpu._arrays.components import components
-from mmc_gpu._arrays.groups import Groups, cheapest, distinct_pairs, pair_sums
+from mmc_gpu._arrays.groups import Groups, cheapest, distinct_pairs
 from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import Table, fit_flats
 from mmc_gpu._atlas.clumps import find_clumps
@@ -17,9 +17,8 @@ from mmc_gpu._search.neighbors import build_index
 
 CONTACTS = 8  # nearest points, and nearest pieces, that a piece may merge with
 MARKS = 20_000  # points that show which pieces touch, or four to a patch if that is more
-CONTINUING = 0.1  # the cost of merging pieces that continue each other, over that of pieces that touch
+CONTINUING = 0.1  # the cost of merging pieces of one flat, over that of pieces that touch
 APART = 3.0  # and of pieces with a gap between them
-CLUMP_MERIT = 0.5  # a clump's points count for this much: a face deserves a label before a bush does
 PACE = 8  # one piece in this many moves in a round, so that the order is nearly that of the costs
 TIE_BREAK = 1e-3  # in points; among equal costs the nearer pair wins
 
@@ -42,7 +41,6 @@ class Tree:
 class Contacts(Table):
     pairs: Array
     remoteness: Array  # 1 where they touch
-    smoothness: Array  # 1 or more where their seam agrees
 
 
 def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -> Tree:
@@ -52,13 +50,9 @@ def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -
     pieces = pool(backend, pieces_of(atlas.patches), atlas.pieces, atlas.count)
     pieces = Pieces.concatenate(backend, [pieces, _clump_moments(backend, points, clumps, clump_count)])
     forest = Forest(pieces, xp.arange(len(pieces), dtype=xp.int32))
-    merits = Groups(backend, leaves, len(pieces)).sizes * xp.concatenate(
-        [is_wanted, xp.full(clump_count, CLUMP_MERIT)]
-    )
+    merits = Groups(backend, leaves, len(pieces)).sizes * xp.concatenate([is_wanted, xp.ones(clump_count)])
     marks = slice(None, None, max(1, len(points) // max(MARKS, 4 * len(atlas.patches))))
-    contacts = Contacts.concatenate(
-        backend, [_seams(backend, atlas), _touching(backend, points[marks], leaves[marks])]
-    )
+    contacts = _touching(backend, points[marks], leaves[marks])
     merge(backend, forest, _ForcedPrice(backend, contacts, merits))
     return Tree(leaves, xp.concatenate([xp.empty((0, 2), xp.int32), *forest.merges]))
 
@@ -68,34 +62,27 @@ class _ForcedPrice:
 
     def __init__(self, backend: Backend, contacts: Contacts, merits: Array) -> None:
         self.backend, self.contacts, self.merits = backend, contacts, merits
-        self.moves, self.forced = contacts.pairs[:0], merits[:0]
 
     def __call__(self, forest: Forest) -> Offers:
         backend, xp, pieces = self.backend, self.backend.xp, forest.pieces
         if len(pieces) < len(self.merits):
             self._follow(forest.numbers, len(pieces))
         if len(pieces) == 1:
-            return Offers(self.moves[:0], self.forced[:0])
+            return Offers(self.contacts.pairs[:0], self.merits[:0])
         offers = Contacts.concatenate(backend, [self.contacts, _neighbours(backend, pieces)])
         pairs = xp.sort(offers.pairs, axis=1)
         flatness = 1 / (1 + xp.minimum(compare(backend, pieces, pairs)[0] / 2, 1e9) ** 4)
         moved = self.merits[pairs].min(axis=1)
-        forced = moved * (1 - xp.minimum(xp.maximum(offers.smoothness, flatness), 1))
+        forced = moved * (1 - flatness)
         costs = CONTINUING * moved + (forced + TIE_BREAK) * offers.remoteness
         lesser = xp.where(self.merits[pairs[:, 0]] > self.merits[pairs[:, 1]], pairs[:, 1], pairs[:, 0])
         moves = cheapest(backend, lesser, costs, len(pieces))
         moves = moves[moves >= 0]
         moves = moves[xp.argsort(costs[moves], kind="stable")[: 1 + len(pieces) // PACE]]
-        self.moves, self.forced = pairs[moves], forced[moves]
-        return Offers(self.moves, costs[moves], ranks=self.merits)
+        return Offers(pairs[moves], costs[moves], ranks=self.merits)
 
     def _follow(self, numbers: Array, count: int) -> None:
-        """Scraps forced together must not outgrow a real piece, so what was forced loses its merit."""
-        first, second = numbers[self.moves].T
-        losses = Groups(self.backend, self.backend.xp.where(first == second, first, -1), count).sum(
-            self.forced
-        )
-        self.merits = Groups(self.backend, numbers, count).sum(self.merits) - losses
+        self.merits = Groups(self.backend, numbers, count).sum(self.merits)
         self.contacts.pairs = numbers[self.contacts.pairs]
         self.contacts = self.contacts[self.contacts.pairs[:, 0] != self.contacts.pairs[:, 1]]
 
@@ -109,21 +96,11 @@ def _clump_moments(backend: Backend, points: Array, clumps: Array, count: int) -
     )
 
 
-def _seams(backend: Backend, atlas: Atlas) -> Contacts:
-    """Agreement falls off slowly here, so that it still ranks the seams that failed to join."""
-    xp, links = backend.xp, atlas.links
-    weights = links.closeness**0.25
-    pairs, sums = pair_sums(
-        backend, atlas.pieces[links.pairs], xp.stack([weights, weights / (1 + links.misfits[:, 0])], axis=1)
-    )
-    return Contacts(pairs, xp.full(len(pairs), APART), 2 * sums[:, 1] / sums[:, 0])
-
-
 def _touching(backend: Backend, marks: Array, owners: Array) -> Contacts:
     xp = backend.xp
     near = build_index(backend, marks, "exact").query(marks, min(CONTACTS + 1, len(marks)))[0]
     pairs = distinct_pairs(backend, xp.repeat(owners, near.shape[1]), owners[near].ravel())
-    return Contacts(pairs, xp.ones(len(pairs)), xp.zeros(len(pairs)))
+    return Contacts(pairs, xp.ones(len(pairs)))
 
 
 def _neighbours(backend: Backend, pieces: Pieces) -> Contacts:
@@ -135,4 +112,4 @@ def _neighbours(backend: Backend, pieces: Pieces) -> Contacts:
     rows, columns = xp.nonzero(near != xp.arange(len(near))[:, None])
     pairs = xp.stack([rows.astype(xp.int32), near[rows, columns]], axis=1)
     extents = xp.trace(pieces.covariances, axis1=1, axis2=2)[pairs].sum(axis=1) + 1e-300
-    return Contacts(pairs, APART + xp.log1p(xp.sqrt(squared[rows, columns] / extents)), xp.zeros(len(pairs)))
+    return Contacts(pairs, APART + xp.log1p(xp.sqrt(squared[rows, columns] / extents)))

@@ -204,3 +204,12 @@ def test_one_thin_class_does_not_make_clutter_of_an_embedding():
         thin.sum(), [0] * 30, *np.random.default_rng(0).normal(size=(2, 30))
     )
     assert accuracy(truth, mmc_gpu.cluster(X, device="cpu")) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_spare_label_follows_a_crease_too_faint_to_part_two_pieces(seed):
+    x, y = np.random.default_rng(seed).uniform(-1, 1, (2, 6000))
+    X = scene(np.c_[x, y, 0.037 * np.maximum(x + y - 0.5, 0) + 0.03 * (x - y) ** 2], noise=0.0005)[0]
+    model = MultiManifoldClustering(device="cpu").fit(X)
+    assert model.n_clusters_ == 1
+    assert accuracy((x + y > 0.5) * 1, model.cut(2)) > 0.9

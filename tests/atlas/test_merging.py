@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import mmc_gpu
+from mmc_gpu._atlas.links import Links
 from mmc_gpu._atlas.merging import Forest, Offers, merge
 from mmc_gpu._atlas.pieces import Pieces, compare
 from mmc_gpu._atlas.pipes import pipe_price
-from mmc_gpu._atlas.prices import FlatPrice, shadow_price
+from mmc_gpu._atlas.prices import FlatPrice, SeamPrice, shadow_price
 from mmc_gpu._atlas.tree import Tree
 from mmc_gpu._paths.chords import populated
 from mmc_gpu._search.neighbors import build_index
@@ -76,19 +77,21 @@ def test_a_shadow_is_narrower_than_what_it_parts(backend, x, left):
     assert len(forest.pieces) == left
 
 
+@pytest.mark.parametrize(("length", "are_normals_known"), [(4, False), (0.2, True)])
 @pytest.mark.parametrize(("radius", "left"), [(1.0, 1), (1.3, 2)])
-def test_strips_join_only_if_one_cylinder_explains_them(backend, radius, left):
+def test_strips_join_only_if_one_cylinder_explains_them(backend, radius, left, length, are_normals_known):
     xp, rng = backend.xp, np.random.default_rng(0)
-    turn, along = rng.uniform([0, -4], [1, 4], (2, 48, 2)).transpose(2, 0, 1)
-    turn, radii = turn * [[1], [-1]], np.array([[1], [radius]]) + rng.normal(0, 0.003, (2, 48))
+    turn, along = rng.uniform([0, -length], [1, length], (2, 48, 2)).transpose(2, 0, 1)
+    turn, radii = turn * [[1], [-1]], np.array([[1], [radius]]) + rng.normal(0, 0.001, (2, 48))
     strips = np.stack([along, radii * np.cos(turn), radii * np.sin(turn)], axis=2)
-    moments = strips.mean(axis=1), np.array([np.cov(strip.T) for strip in strips]), *np.full((2, 2), 3e-4)
+    normals = (strips * [0, 1, 1] if are_normals_known else rng.normal(size=strips.shape)).reshape(-1, 3)
+    moments = strips.mean(axis=1), np.array([np.cov(strip.T) for strip in strips]), *np.full((2, 2), 1e-5)
     forest = Forest(
         Pieces(xp.full(2, 2, xp.int32), xp.full(2, 48.0), *map(xp.asarray, moments)),
-        xp.arange(2, dtype=xp.int32),
+        xp.repeat(xp.arange(2, dtype=xp.int32), 48),
     )
-    points, samples = xp.asarray(strips.reshape(-1, 3)), xp.arange(96, dtype=xp.int32).reshape(2, 48)
-    merge(backend, forest, lambda forest: pipe_price(backend, points, samples, forest))
+    points, samples = xp.asarray(strips.reshape(-1, 3)), xp.arange(96, dtype=xp.int32)[:, None]
+    merge(backend, forest, lambda forest: pipe_price(backend, points, samples, xp.asarray(normals), forest))
     assert len(forest.pieces) == left
 
 
@@ -110,3 +113,46 @@ def test_a_chord_is_populated_only_along_the_points(backend):
     ends = backend.xp.asarray([[[0.0, 0], [10, 0]], [[0, 3], [10, 3]], [[0, 0], [10, 3]], [[0, 3], [2.5, 3]]])
     found = populated(backend, points, build_index(backend, points, "exact"), ends, backend.xp.full(4, 1.2))
     assert backend.to_host(found).tolist() == [True, False, False, True]
+
+
+def test_a_small_piece_is_allowed_more_misfit_than_a_large_one(backend):
+    small, large = (
+        compare(
+            backend, squares(backend, [0, 0, 0], [1, 0, 0.04], sizes=[n, n]).pieces, pairs(backend, [0, 1])
+        )[0]
+        for n in (10.0, 1000.0)
+    )
+    assert float(small[0]) < 1 < float(large[0])
+
+
+@pytest.mark.parametrize(("closeness", "left"), [(1.0, 1), (0.02, 2)])
+def test_a_distant_seam_is_doubted_however_well_it_agrees(backend, closeness, left):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0])
+    links = Links(pairs(backend, [0, 1]), backend.xp.asarray([closeness]))
+    merge(backend, forest, SeamPrice(backend, links, backend.xp.zeros((1, 2)), forest))
+    assert len(forest.pieces) == left
+
+
+@pytest.mark.parametrize(("flats", "left"), [(2, 2), (5, 1)])
+def test_only_a_piece_of_several_flats_is_terrain(backend, flats, left):
+    """All seams are smooth but the last, which is a crease to a face and a kink to terrain."""
+    xp, forest = backend.xp, squares(backend, *([x, 0, 0] for x in range(flats + 1)))
+    links = Links(pairs(backend, *([x, x + 1] for x in range(flats))), xp.ones(flats))
+    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[0.0, 0]] * (flats - 1) + [[9, 0]]), forest))
+    assert len(forest.pieces) == left
+
+
+def test_a_patch_waits_for_its_best_flat(backend):
+    """Patch 0 fits 1 best, which is busy joining 2 in the first round. It could join 3 at once."""
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], [-1, 0, 0.01], sizes=[50.0, 60.0, 70.0, 80.0])
+    price = FlatPrice(backend, pairs(backend, [0, 1], [1, 2], [0, 3]), backend.xp.ones(3))
+    forest.pieces.noises = backend.xp.asarray([1e-4, 1e-4, 1e-4, 0.9e-4])
+    merge(backend, forest, price)
+    assert backend.to_host(forest.merges[0]).tolist() == [[1, 2]]
+
+
+def test_a_hopeless_pair_is_not_priced_again(backend):
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0.5])
+    price = FlatPrice(backend, pairs(backend, [0, 1], [1, 2]), backend.xp.ones(2))
+    price(forest)
+    assert backend.to_host(price.pairs).tolist() == [[0, 1]]

@@ -58,8 +58,9 @@ def test_a_double_helix_is_two_strands_at_any_density(n):
     assert score(labelled(strands, 0, 0.003)) > 0.97
 
 
-def test_float32_northings_make_no_slices():
-    x, y = np.random.default_rng(0).uniform(-6, 6, (2, 7000))
+@pytest.mark.parametrize("seed", range(4))
+def test_float32_northings_make_no_slices(seed):
+    x, y = np.random.default_rng(seed).uniform(-6, 6, (2, 7000))
     roof = np.c_[x, y, -0.5 * abs(y)] + np.random.default_rng(1).normal([4e5, 6e6, 90], 0.02, (7000, 3))
     assert score((roof.astype(np.float32), (y > 0) * 1)) > 0.85
 
@@ -122,5 +123,59 @@ def test_blobs_are_no_curve_however_they_are_laid_out(d):
 
 
 def test_two_intervals_of_a_line():
-    X = np.random.default_rng(0).random((3000, 1)) + np.repeat([[0], [2]], 1500, axis=0)
+    X = np.random.default_rng(0).random((4000, 1)) + np.repeat([[0], [2]], 2000, axis=0)
     assert accuracy((X[:, 0] > 1.5) * 1, mmc_gpu.cluster(X, device="cpu")) == 1
+
+
+def sheet(seed, width, length, height):
+    """Exact points, one to a unit of area, whose height is a function of x."""
+    x, y = np.random.default_rng(seed).uniform(0, [width, length], (width * length, 2)).T
+    return labelled([np.c_[x, y, height(x)]], seed)[0], x
+
+
+def test_a_few_exact_steps_are_one_surface(device):
+    X, _ = sheet(0, 30, 60, lambda x: x // 6)
+    assert np.mean(mmc_gpu.cluster(X, device=device) == 0) > 0.98
+
+
+def test_exact_faces_that_are_not_parallel_are_no_steps():
+    X, x = sheet(0, 60, 40, lambda x: 0.6 * abs(x % 10 - 5))
+    assert score((X, (x // 5).astype(int))) > 0.95
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_twin_bundle_is_one_conductor_from_end_to_end(seed):
+    assert score(scans.bundles(seed)) > 0.95
+
+
+def test_spheres_that_a_coarse_octave_fuses_stay_apart():
+    assert score(mmc_gpu.datasets.make("two_spheres", 3000, noise=0.01, random_state=1)) > 0.95
+
+
+def test_a_face_too_small_to_be_thin_at_any_scale_is_no_foliage_if_it_is_smooth():
+    rng = np.random.default_rng(1)
+    ground = flat(6000, [0, 0, 0], [40, 0, 0], [0, 40, 0], seed=1) + rng.normal(0, 0.02, (6000, 3))
+    roof = flat(60, [0, 0, 20], [3.87, 0, 0], [0, 3.87, 0], seed=1) + rng.normal(0, 0.25, (60, 3))
+    assert score(labelled([ground, roof], 1)) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_level_roofs_a_street_apart_are_no_sheet(seed):
+    corners = [[20 * i, 20 * j, 0.3 * ((3 * i + 5 * j) % 4)] for i in range(5) for j in range(5)]
+    roofs = [flat(300, corner, [5, 0, 0], [0, 5, 0], seed=seed + at) for at, corner in enumerate(corners)]
+    assert score(labelled(roofs, seed, 0.03)) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_bushes_are_neither_a_sheet_nor_ground(seed):
+    rng = np.random.default_rng(seed)
+    ground = flat(6000, [0, 0, 0], [30, 0, 0], [0, 30, 0], seed=seed) + rng.normal(0, 0.02, (6000, 3))
+    bushes = [rng.normal([*place, 1.5], [1.2, 1.2, 0.6], (100, 3)) for place in rng.uniform(-27, 27, (8, 2))]
+    X, truth = labelled([ground, *bushes], seed)
+    assert np.mean(mmc_gpu.cluster(X, device="cpu")[truth > 0] == -1) > 0.95
+
+
+def test_a_floor_is_whole_across_the_shadow_of_a_wall():
+    sides = [flat(3000, [x, 0, 0], [0.5, 0, 0], [0, 1, 0], seed=1 + at) for at, x in enumerate((0, 1.4))]
+    wall = flat(3000, [0.7, 0, 0.5], [0, 0, 0.49], [0, 1, 0])
+    assert score(labelled([np.vstack(sides), wall], 1, 0.0005)) > 0.99
