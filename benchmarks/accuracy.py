@@ -2,8 +2,9 @@
 
 python -m benchmarks.accuracy [--seeds N ...] [--real NAME=GLOB ...]
 
-Each GLOB names .npz files that hold `X` and `y`, where a negative `y` is not scored. A row is their mean.
-A generated scene is drawn once for each seed, and its row gives the mean and the worst.
+With --real, only those rows are run. Each GLOB names .npz files that hold `X` and `y`, where a negative `y`
+is not scored; a row is their mean.
+Each seed draws a generated scene anew, and turns real data at random. A row gives the mean and the worst.
 The peers, which take most of the time, get its first draw only.
 """
 
@@ -14,6 +15,7 @@ import glob
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.stats import special_ortho_group
 from sklearn.datasets import load_digits, make_blobs, make_moons
 
 import mmc_gpu
@@ -24,7 +26,10 @@ Cloud = tuple[np.ndarray, np.ndarray]
 CLEAN = "two_spheres", "three_planes", "sphere_line", "cone_plane", "dollar_sign", "three_lines"
 NOISY = "two_spheres", "three_planes", "three_lines"
 POINTS = 16_000
-OURS = {"mmc_gpu, count given": mmc_gpu.cluster, "mmc_gpu, no count": lambda X, _: mmc_gpu.cluster(X)}
+OURS = {
+    "mmc_gpu, count given": lambda X, count, seed: mmc_gpu.cluster(X, count, random_state=seed),
+    "mmc_gpu, no count": lambda X, _, seed: mmc_gpu.cluster(X, random_state=seed),
+}
 PEERS = {"spectral, count given": peers.spectral, "HDBSCAN, no count": peers.hdbscan}
 
 
@@ -50,14 +55,23 @@ def load(pattern: str) -> list[Cloud]:
     return [(data["X"], data["y"]) for data in map(np.load, paths)]
 
 
-def scores(method: Callable, clouds: list[Cloud]) -> list[float]:
-    return [datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])))) for X, y in clouds]
+def turned(cloud: Cloud, seed: int) -> Cloud:
+    """Shuffled, and a scan is turned about its z axis too."""
+    (X, y), rng = cloud, np.random.default_rng(seed)
+    if X.shape[1] <= 3:
+        X = np.c_[X[:, :2] @ special_ortho_group.rvs(2, random_state=rng), X[:, 2:]]
+    order = rng.permutation(len(X))
+    return X[order], y[order]
 
 
-def print_row(name: str, clouds: list[Cloud], others: dict[str, Callable], is_drawn: bool) -> None:
-    ours = [scores(method, clouds) for method in OURS.values()]
-    cells = [f"{np.mean(each):.3f}" + f" ({min(each):.3f})" * is_drawn for each in ours]
-    cells += [f"{np.mean(scores(peer, clouds[:1] if is_drawn else clouds)):.3f}" for peer in others.values()]
+def score(method: Callable, clouds: list[Cloud], **options: int) -> float:
+    return np.mean([datasets.accuracy(y, method(X, len(np.unique(y[y >= 0])), **options)) for X, y in clouds])
+
+
+def print_row(name: str, draws: dict[int, list[Cloud]], others: dict[str, Callable]) -> None:
+    ours = [[score(method, clouds, seed=seed) for seed, clouds in draws.items()] for method in OURS.values()]
+    cells = [f"{np.mean(each):.3f} ({min(each):.3f})" for each in ours]
+    cells += [f"{score(peer, next(iter(draws.values()))):.3f}" for peer in others.values()]
     print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
 
@@ -71,10 +85,15 @@ def main() -> None:
     others = {} if arguments.alone else PEERS
     columns = ["scene", *OURS, *others]
     print(peers.machine(), "\n\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
-    for draws in zip(*map(generated, arguments.seeds), strict=True):
-        print_row(draws[0][0], [cloud for _, cloud in draws], others, is_drawn=True)
-    for name, clouds in [("scikit-learn's digits", [load_digits(return_X_y=True)]), *real]:
-        print_row(name, clouds, others, is_drawn=False)
+    if not real:
+        for draws in zip(*map(generated, arguments.seeds), strict=True):
+            print_row(
+                draws[0][0],
+                {seed: [each[1]] for seed, each in zip(arguments.seeds, draws, strict=True)},
+                others,
+            )
+    for name, clouds in real or [("scikit-learn's digits", [load_digits(return_X_y=True)])]:
+        print_row(name, {seed: [turned(cloud, seed) for cloud in clouds] for seed in arguments.seeds}, others)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,6 @@ from mmc_gpu._spectral.affinity import neighbor_graph, symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels
 
 MIN_PIECE = 15  # points; fewer than a seed's worth can lie in a plane by chance
-SCRAP_POINTS = 50  # a piece of a patch or two earns no label of a given count,
-SCRAP_SHARE = 0.02  # unless it is this share of an average cluster
 CREASE_DISCOUNT = 100.0  # makes a cut along a crease that was too faint to part two pieces the cheapest
 
 
@@ -64,8 +62,7 @@ class AtlasModel:
             labels = xp.where(is_cluster[atlas.pieces], atlas.pieces, -1).take(atlas.homes)
             return xp.where(atlas.explained, labels, -1)[self.space.rows]
         self.tree = self.tree or grow_tree(backend, self.space.points, atlas, self.is_wanted)
-        sizes = tally(backend, self.tree.leaves, self.tree.count)
-        if int((sizes >= min(SCRAP_POINTS, SCRAP_SHARE * len(atlas.homes) / count)).sum()) >= count:
+        if int((tally(backend, self.tree.leaves, self.tree.count) > 0).sum()) >= count:
             return self.tree.cut(backend, count)[self.space.rows]
         return self._split(backend, self.tree, count)[self.space.rows]
 

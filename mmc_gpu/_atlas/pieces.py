@@ -63,6 +63,11 @@ def compare(backend: Backend, pieces: Pieces, pairs: Array) -> tuple[Array, Arra
     return xp.maximum(misfits[:, 0], misfits[:, 1]), gaps
 
 
+def relief(backend: Backend, pieces: Pieces) -> Array:
+    """Each piece's largest variance across its own flat."""
+    return principal_axes(backend, pieces.covariances)[0][backend.xp.arange(len(pieces)), pieces.dimensions]
+
+
 def meet_at_crease(backend: Backend, pieces: Pieces, pairs: Array) -> Array:
     """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
     xp, rows, (first, second) = backend.xp, backend.xp.arange(len(pieces)), pairs.T

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups, pair_sums
+from mmc_gpu._arrays.groups import pair_sums
 from mmc_gpu._atlas.links import Links
 from mmc_gpu._atlas.merging import Forest, Offers
 from mmc_gpu._atlas.patches import rival_pairs
-from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare, meet_at_crease
+from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare, meet_at_crease, relief
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 
@@ -14,8 +14,10 @@ PATIENT_ROUNDS = 4  # in which a patch waits for its best flat; by then those at
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
 TOUCHING = 0.1  # the closeness along a seam from which there is no empty space to speak of
 NEAREST = 16  # pieces that may lie across a shadow from one
-TERRAIN = 4  # a piece of this many flats is no face, and its kinks are no creases
-AGREEMENT = 0.35  # the mean along a seam at which its sides are one manifold
+TERRAIN = 3.0  # variance about its flat, over its noise, from which a piece is no face and may have kinks
+# The mean agreement along a seam at which its sides are one manifold. Sure seams go first, so that a
+# doubtful one is judged over the whole length of two grown pieces.
+BARS = (0.8, 0.65, 0.5, 0.35)
 DOUBT = 0.1  # weight of an imagined link that disagrees, so that a short or distant seam must be better
 
 
@@ -45,19 +47,22 @@ class SeamPrice:
         self.pairs, self.sums = pair_sums(
             backend, forest.labels[links.pairs], xp.concatenate([weights, agreeing], axis=1)
         )
-        self.backend, self.flats = backend, xp.ones(len(forest.pieces))
+        self.backend, self.bars, self.count = backend, list(BARS), len(forest.pieces)
 
     def __call__(self, forest: Forest) -> Offers:
         backend, xp = self.backend, self.backend.xp
-        if len(forest.pieces) < len(self.flats):
-            self.flats = Groups(backend, forest.numbers, len(forest.pieces)).sum(self.flats)
+        if len(forest.pieces) < self.count:
+            self.count = len(forest.pieces)
             self.pairs, self.sums = pair_sums(backend, forest.numbers[self.pairs], self.sums)
         weight, as_faces, as_terrain = self.sums.T
-        is_terrain = self.flats[self.pairs].max(axis=1) >= TERRAIN
+        is_terrain = (relief(backend, forest.pieces) > TERRAIN * forest.pieces.noises)[self.pairs].any(axis=1)
         agreement = xp.where(is_terrain, as_terrain, as_faces) / (weight + DOUBT)
-        smooth = xp.flatnonzero(agreement >= AGREEMENT)
-        smooth = smooth[~meet_at_crease(backend, forest.pieces, self.pairs[smooth])]
-        return Offers(self.pairs[smooth], -agreement[smooth])
+        while True:
+            smooth = xp.flatnonzero(agreement >= self.bars[0])
+            smooth = smooth[~meet_at_crease(backend, forest.pieces, self.pairs[smooth])]
+            if len(smooth) or len(self.bars) == 1:
+                return Offers(self.pairs[smooth], -agreement[smooth])
+            del self.bars[0]
 
 
 def neighbouring_surfaces(backend: Backend, pieces: Pieces) -> tuple[Array, Array]:

@@ -78,7 +78,7 @@ class SplicePrice:
         asked = xp.flatnonzero((bend < 1) & (gaps > 0))
         if len(asked):
             pairs = offers[asked]
-            spacings = (2 * HALF_LENGTH * self.curves.widths / self.curves.sizes)[pairs].max(axis=1)
+            spacings = (2 * HALF_LENGTH * self.curves.widths / self.curves.sizes)[pairs].min(axis=1)
             is_empty = ~populated(backend, self.points, self.index, centres[pairs], HOP * spacings)
             is_wide = compare(backend, forest.pieces, arcs[pairs])[1] > SHADOW
             bend[asked] = xp.where(is_empty, xp.where(is_wide, 1, EMPTY_COST * bend[asked]), bend[asked])

@@ -18,7 +18,6 @@ from mmc_gpu._search.neighbors import build_index
 CONTACTS = 8  # nearest points, and nearest pieces, that a piece may merge with
 MARKS = 20_000  # points that show which pieces touch, or four to a patch if that is more
 CONTINUING = 0.1  # the cost of merging pieces of one flat, over that of pieces that touch
-APART = 3.0  # and of pieces with a gap between them
 PACE = 8  # one piece in this many moves in a round, so that the order is nearly that of the costs
 TIE_BREAK = 1e-3  # in points; among equal costs the nearer pair wins
 
@@ -112,4 +111,4 @@ def _neighbours(backend: Backend, pieces: Pieces) -> Contacts:
     rows, columns = xp.nonzero(near != xp.arange(len(near))[:, None])
     pairs = xp.stack([rows.astype(xp.int32), near[rows, columns]], axis=1)
     extents = xp.trace(pieces.covariances, axis1=1, axis2=2)[pairs].sum(axis=1) + 1e-300
-    return Contacts(pairs, APART + xp.log1p(xp.sqrt(squared[rows, columns] / extents)))
+    return Contacts(pairs, 1 + xp.log1p(xp.sqrt(squared[rows, columns] / extents)))

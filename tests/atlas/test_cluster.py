@@ -213,3 +213,9 @@ def test_a_spare_label_follows_a_crease_too_faint_to_part_two_pieces(seed):
     model = MultiManifoldClustering(device="cpu").fit(X)
     assert model.n_clusters_ == 1
     assert accuracy((x + y > 0.5) * 1, model.cut(2)) > 0.9
+
+
+def test_a_scrap_merges_before_two_floors_of_one_flat():
+    floors = [flat(3000, [x, 0, 0], [1, 0, 0], [0, 1, 0]) for x in (0, 6)]
+    X = scene(*floors, flat(60, [0, 0, 0.3], [0.1, 0, 0], [0, 0, 0.1]))[0]
+    assert accuracy((X[:, 0] > 3) * 1, mmc_gpu.cluster(X, 2, device="cpu")) == 1

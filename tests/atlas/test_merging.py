@@ -133,12 +133,13 @@ def test_a_distant_seam_is_doubted_however_well_it_agrees(backend, closeness, le
     assert len(forest.pieces) == left
 
 
-@pytest.mark.parametrize(("flats", "left"), [(2, 2), (5, 1)])
-def test_only_a_piece_of_several_flats_is_terrain(backend, flats, left):
-    """All seams are smooth but the last, which is a crease to a face and a kink to terrain."""
-    xp, forest = backend.xp, squares(backend, *([x, 0, 0] for x in range(flats + 1)))
-    links = Links(pairs(backend, *([x, x + 1] for x in range(flats))), xp.ones(flats))
-    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[0.0, 0]] * (flats - 1) + [[9, 0]]), forest))
+@pytest.mark.parametrize(("relief", "left"), [(1e-4, 2), (1e-3, 1)])
+def test_only_a_piece_that_is_no_flat_is_terrain(backend, relief, left):
+    """The seam is a crease to a face, and a mere kink to terrain."""
+    xp, forest = backend.xp, squares(backend, [0, 0, 0], [1, 0, 0])
+    forest.pieces.covariances[0, 2, 2] = relief
+    links = Links(pairs(backend, [0, 1]), xp.ones(1))
+    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[9.0, 0]]), forest))
     assert len(forest.pieces) == left
 
 
@@ -156,3 +157,10 @@ def test_a_hopeless_pair_is_not_priced_again(backend):
     price = FlatPrice(backend, pairs(backend, [0, 1], [1, 2]), backend.xp.ones(2))
     price(forest)
     assert backend.to_host(price.pairs).tolist() == [[0, 1]]
+
+
+def test_a_doubtful_seam_waits_until_its_whole_length_is_known(backend):
+    xp, forest = backend.xp, squares(backend, [0, 0, 0], [1, 0, 0], [0.5, 1, 0], sizes=[300.0, 100.0, 100.0])
+    links = Links(pairs(backend, [0, 1], [0, 2], [1, 2]), xp.ones(3))
+    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[0.0, 0], [1, 1], [9, 9]]), forest))
+    assert backend.to_host(forest.labels).tolist() == [0, 0, 1]
