@@ -151,5 +151,11 @@ def _verdicts(
     is_step = is_striped & is_exact
     is_smoothed = is_step | (is_striped & (dimensions == 1))
     is_smoothed |= ((dimensions == 1) & (rough < LEVEL)) | (raw.charts.noises[above] < LOOSE**2 * noises)
-    seams = map(on_seams, (FITS - heights, is_smoothed - 0.5, is_step - 0.5, is_exact - 0.5))
-    return _Verdicts(by_piece.mean(heights) < FITS, *seams, by_piece.mean(mixing) > 1 - RESOLVED)
+    return _Verdicts(
+        lies_on=by_piece.mean(heights) < FITS,
+        continues=on_seams(FITS - heights),
+        is_smoothed=on_seams(is_smoothed - 0.5),
+        is_step=on_seams(is_step - 0.5),
+        is_exact=on_seams(is_exact - 0.5),
+        is_narrow=by_piece.mean(mixing) > 1 - RESOLVED,
+    )

@@ -10,10 +10,12 @@ import math
 from functools import cached_property
 
 from mmc_gpu._arrays.groups import cheapest
+from mmc_gpu._atlas.charts import principal_axes
 from mmc_gpu._atlas.links import gaps_between, mismatch
 from mmc_gpu._atlas.merging import Forest, Offers
 from mmc_gpu._atlas.patches import Patches, nearest_patches, rival_pairs, widen
-from mmc_gpu._atlas.pieces import SHADOW, compare
+from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare
+from mmc_gpu._atlas.seeds import SLENDER
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.chords import populated
 from mmc_gpu._search.neighbors import Index, build_index
@@ -54,6 +56,7 @@ class SplicePrice:
             return Offers(splices[:0], xp.empty(0))
         offers = tips[rival_pairs(backend, nearest_patches(backend, curves[tips]))].astype(xp.int32)
         offers = offers[loose[_facing_ends(backend, curves, offers)[0]].all(axis=1)]
+        offers = offers[~_run_abreast(backend, forest.pieces, arcs[offers])]
         costs = self._costs(forest, arcs, offers)
         ends = _facing_ends(backend, curves, offers)[0]
         best = cheapest(backend, ends.ravel(), xp.repeat(costs, 2), 2 * len(curves)) // 2
@@ -78,7 +81,7 @@ class SplicePrice:
         asked = xp.flatnonzero((bend < 1) & (gaps > 0))
         if len(asked):
             pairs = offers[asked]
-            spacings = (2 * HALF_LENGTH * self.curves.widths / self.curves.sizes)[pairs].min(axis=1)
+            spacings = (2 * HALF_LENGTH * self.curves.widths / self.curves.sizes)[pairs].max(axis=1)
             is_empty = ~populated(backend, self.points, self.index, centres[pairs], HOP * spacings)
             is_wide = compare(backend, forest.pieces, arcs[pairs])[1] > SHADOW
             bend[asked] = xp.where(is_empty, xp.where(is_wide, 1, EMPTY_COST * bend[asked]), bend[asked])
@@ -87,6 +90,14 @@ class SplicePrice:
     @cached_property
     def index(self) -> Index:
         return build_index(self.backend, self.points, "exact")
+
+
+def _run_abreast(backend: Backend, arcs: Pieces, pairs: Array) -> Array:
+    """Which pairs are two slender arcs with their middles side by side. Neither carries the other on."""
+    variances, (first, second) = principal_axes(backend, arcs.covariances)[0], pairs.T
+    is_slender = variances[:, 1] < SLENDER**2 * variances[:, 0]
+    apart = backend.xp.square(arcs.centres[first] - arcs.centres[second]).sum(axis=1)
+    return (first != second) & is_slender[pairs].all(axis=1) & (apart < variances[pairs, 0].min(axis=1))
 
 
 def _facing_ends(backend: Backend, curves: Patches, pairs: Array) -> tuple[Array, Array]:
