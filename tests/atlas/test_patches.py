@@ -5,7 +5,10 @@ import pytest
 
 from mmc_gpu._atlas.atlas import ROUGHEST, STRAY
 from mmc_gpu._atlas.links import link, seam_misfits
+from mmc_gpu._atlas.merging import Forest, merge
 from mmc_gpu._atlas.patches import assign, nearest_patches, refit, rival_pairs, widen
+from mmc_gpu._atlas.pieces import pieces_of, pool
+from mmc_gpu._atlas.splices import SplicePrice
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._paths.graph import PathRule
 from tests.atlas.test_cluster import flat, scene
@@ -76,3 +79,15 @@ def test_a_straight_path_links_patches_beyond_their_rivals():
     rivals = rival_pairs(CPU, nearest_patches(CPU, patches)[:, :2])
     pairs = link(CPU, patches, rivals, PathRule(25.0, 5, 2, 2)).pairs
     assert np.ptp(pairs, axis=1).max() > np.ptp(rivals, axis=1).max()
+
+
+@pytest.mark.parametrize(("starts", "left"), [((0, -45, 55, 100), 1), ((0, 200, 55, 140), 2)])
+def test_sparse_arcs_are_spliced_end_to_end_and_not_abreast(starts, left):
+    arcs, x = np.array([0, 0, 1, 1], np.int32), np.linspace(0, 40, 20)
+    X, homes = scene(
+        *(np.c_[start + x, 0 * x + 3 * arc] for start, arc in zip(starts, arcs, strict=True)), noise=0.05
+    )
+    patches, samples = fitted(1, X, homes)
+    forest = Forest(pool(CPU, pieces_of(patches), arcs, 2), arcs)
+    merge(CPU, forest, SplicePrice(CPU, X, patches, samples, np.arange(4)))
+    assert len(forest.pieces) == left
