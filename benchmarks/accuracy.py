@@ -1,6 +1,6 @@
 """Accuracy on default settings, beside scikit-learn's spectral clustering and HDBSCAN.
 
-python -m benchmarks.accuracy [--seeds N ...] [--real NAME=GLOB ...]
+python -m benchmarks.accuracy [--seeds N ...] [--embeddings] [--real NAME=GLOB ...]
 
 With --real, only those rows are run. Each GLOB names .npz files that hold `X` and `y`, where a negative `y`
 is not scored; a row is their mean.
@@ -31,6 +31,25 @@ OURS = {
     "mmc_gpu, no count": lambda X, _, seed: mmc_gpu.cluster(X, random_state=seed),
 }
 PEERS = {"spectral, count given": peers.spectral, "HDBSCAN, no count": peers.hdbscan}
+
+# pip install umap-learn hdbscan evoc scanpy leidenalg
+EMBEDDING_PEERS = {
+    "SSC-OMP, count given": peers.subspaces,
+    "UMAP with HDBSCAN": peers.umap_hdbscan,
+    "EVōC": peers.evoc,
+    "Leiden": peers.leiden,
+}
+FLATS = {  # count, dimension, shared directions, axes, bend and noise
+    "20 planes through a point": (20, 2, 0, 100, 0, 0.001),
+    "3 flats of dimension 4 in 6 axes": (3, 4, 3, 6, 0, 0.001),
+    "4 bent manifolds of dimension 5": (4, 5, 4, 100, 0.3, 0.001),
+    "5 flats of dimension 10 that share 8, noise 0.02": (5, 10, 8, 100, 0, 0.02),
+}
+
+
+def crossings(seed: int) -> Iterator[tuple[str, Cloud]]:
+    for name, (*shape, bend, noise) in FLATS.items():
+        yield name, datasets.crossing_flats(3000, *shape, bend=bend, noise=noise, random_state=seed)
 
 
 def generated(seed: int) -> Iterator[tuple[str, Cloud]]:
@@ -80,13 +99,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="*", default=[7, 8, 9, 10, 11])
     parser.add_argument("--real", nargs="*", default=[], metavar="NAME=GLOB")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    parser.add_argument("--embeddings", action="store_true", help="the scenes and peers of many dimensions")
     arguments = parser.parse_args()
     real = [(name, load(pattern)) for name, _, pattern in (each.partition("=") for each in arguments.real)]
-    others = {} if arguments.alone else PEERS
+    others = {} if arguments.alone else EMBEDDING_PEERS if arguments.embeddings else PEERS
     columns = ["scene", *OURS, *others]
     print(peers.machine(), "\n\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     if not real:
-        for draws in zip(*map(generated, arguments.seeds), strict=True):
+        for draws in zip(
+            *map(crossings if arguments.embeddings else generated, arguments.seeds), strict=True
+        ):
             print_row(
                 draws[0][0],
                 {seed: [each[1]] for seed, each in zip(arguments.seeds, draws, strict=True)},

@@ -16,7 +16,7 @@ from mmc_gpu._cloud.gaps import part_at_gaps
 from mmc_gpu._cloud.prepare import Cloud, prepare
 from mmc_gpu._job import Job
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
-from mmc_gpu._pipeline import run
+from mmc_gpu._pipeline import run, run_on_graph
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._segments import describe, rank_by_size
 from mmc_gpu._spectral.spectral import spectrum
@@ -33,17 +33,21 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         With an integer, every point gets a label in `0..n_clusters-1`. With None the count is found,
         and clutter gets -1.
     min_cluster_size : int or None
-        With `n_clusters=None`, clusters of fewer points become clutter. By default 15 for curves and
-        surfaces, and 1 otherwise.
+        With `n_clusters=None`, no cluster has fewer points. By default 15 for manifolds,
+        and 5 otherwise.
     tolerance : float or None
         A length in the units of X. Relief and steps smaller than it are noise.
     max_gap : float or None
         A length in the units of X. No cluster found without a count spans a wider gap.
     dimensions : collection of int, or None
         Such as `(1,)`: look only for curves, and call the rest clutter.
-    affinity : {"tangent", "path"}
-        "tangent" builds the paper's graph on small patches and weighs it by the agreement of their
-        tangents. "path" is the method of García Trillos, He and Li as published.
+    affinity : {"tangent", "path", "neighbors", "precomputed"}
+        "tangent" links small patches by the agreement of their tangents, or plain neighbours if the data
+        has no manifolds. "path" is the method of García Trillos, He and Li as published. "neighbors" is
+        the neighbour graph, whatever the data. Under "precomputed", X is a symmetric (n, n) matrix of
+        weights, usually sparse.
+    n_neighbors : int or None
+        For `affinity="neighbors"`. By default up to 32.
     k_plus, k_minus, kappa, alpha, eps_plus, eps_minus, r : number or None
         The paper's parameters, as in `annular_graph`. Counts and `alpha` are chosen unless given; the radii
         come as a set of three. Under "tangent" they apply to the centres of the patches.
@@ -61,6 +65,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     labels_ : int32 array of shape (n,)
         Numbered by falling cluster size. NumPy for host input, CuPy for device input.
     n_clusters_ : int
+    probabilities_ : array of shape (n,)
+        How firmly each point belongs to its cluster, from 0 to 1. Clutter has 0.
     segments_ : structured NumPy array of shape (n_clusters_,)
         Fields `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual`, the root mean
         square distance from the cluster's best flat, in the coordinates of X. NaN where one has no meaning.
@@ -91,6 +97,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         max_gap: float | None = None,
         dimensions: Collection[int] | None = None,
         affinity: str = "tangent",
+        n_neighbors: int | None = None,
         k_plus: int | None = None,
         k_minus: int | None = None,
         kappa: int | None = None,
@@ -111,6 +118,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         self.max_gap = max_gap
         self.dimensions = dimensions
         self.affinity = affinity
+        self.n_neighbors = n_neighbors
         self.k_plus = k_plus
         self.k_minus = k_minus
         self.kappa = kappa
@@ -128,40 +136,58 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster X, of shape (n, d), on the host or on a GPU. `y` is ignored."""
         options = self._checked_options()
-        with select_backend(self.device, X) as backend:
+        is_graph = options.affinity == "precomputed"
+        like = X.data if is_graph and hasattr(X, "nnz") else X
+        with select_backend(self.device, like) as backend:
             job = Job(backend, options, self.verbose)
-            with job.stage("prepare"):
-                cloud = prepare(backend, X, self.metric)
+            if is_graph:
+                model = run_on_graph(job, X)
+                cloud = Cloud.of_nodes(backend, len(model.nodes))
+            else:
+                with job.stage("prepare"):
+                    cloud = prepare(backend, X, self.metric)
             _check_room(options.n_clusters, cloud)
-            self._options, self._cloud, self._model = options, cloud, run(job, cloud)
+            self._options, self._cloud, self._model = options, cloud, model if is_graph else run(job, cloud)
             with job.stage(self._model.cut_stage):
                 self._labels = self._cut(backend, options.n_clusters)
             with job.stage("segments"):
                 dimensions = self._model.dimensions(backend, self._labels, int(self._labels.max()) + 1)
                 self.segments_ = describe(backend, cloud, self._labels, dimensions)
-            self.labels_ = backend.deliver(self._labels[cloud.inverse], like=X)
-            self.nodes_ = backend.deliver(self._model.nodes[cloud.inverse], like=X)
-            self.affinity_matrix_ = backend.deliver(self._model.graph, like=X)
+            self.labels_ = backend.deliver(self._labels[cloud.inverse], like)
+            self.nodes_ = backend.deliver(self._model.nodes[cloud.inverse], like)
+            self.affinity_matrix_ = backend.deliver(self._model.graph, like)
         validate_data(self, X, skip_check_array=True)
-        self.n_features_in_, self.n_clusters_ = len(cloud.centre), len(self.segments_)
+        self.n_features_in_, self.n_clusters_ = len(cloud.centre) or len(cloud.inverse), len(self.segments_)
         self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
         self.settings_ = self._model.settings
         for name in PAPER_PARAMETERS:
             setattr(self, f"{name}_", self.settings_.get(name))
         return self
 
+    @property
+    def probabilities_(self) -> Array:
+        check_is_fitted(self)
+        with select_backend(self.device_, self._cloud.inverse) as backend:
+            firmness = self._model.firmness(backend, self._labels) * (self._labels >= 0)
+            return backend.deliver(firmness[self._cloud.inverse], like=self.labels_)
+
     def cut(self, n_clusters: int | None) -> Array:
         """Labels of shape (n,) for another count, or for none, without a new fit. `labels_` stays."""
         check_is_fitted(self)
         check_count("n_clusters", n_clusters)
         _check_room(n_clusters, self._cloud)
-        with select_backend(self.device_, self._cloud.points) as backend:
+        with select_backend(self.device_, self._cloud.inverse) as backend:
             return backend.deliver(self._cut(backend, n_clusters)[self._cloud.inverse], like=self.labels_)
 
     def predict(self, X: Any) -> Array:
-        """Label new points, of shape (q, d), by the chart they lie on or the nearest fitted point."""
+        """Label new points, of shape (q, d), by the chart they lie on or the nearest fitted point.
+
+        With no count, a point far from everything fitted gets -1.
+        """
         check_is_fitted(self)
         cloud, labels, options = self._cloud, self._labels, self._options
+        if options.affinity == "precomputed":
+            raise ValueError("predict needs points, and this model was fitted to a graph.")
         with select_backend(self.device_, cloud.points) as backend:
             xp, points = backend.xp, cloud.transform(backend, X)
             if hasattr(self, "feature_names_in_"):
@@ -169,7 +195,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             nearest, squared = (
                 part[:, 0] for part in build_index(backend, cloud.points, options.neighbors).query(points, 1)
             )
-            found = self._model.predict(backend, labels, points, nearest, options.n_clusters is None)
+            steps = points - cloud.points[nearest]
+            found = self._model.predict(backend, labels, points, nearest, steps, options.n_clusters is None)
             return backend.deliver(xp.where(squared == 0, labels[nearest], found).astype(xp.int32), like=X)
 
     def spectrum(self, count: int) -> tuple[Array, Array]:
@@ -180,15 +207,20 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             raise ValueError(
                 f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
             )
-        with select_backend(self.device_, self._cloud.points) as backend:
+        with select_backend(self.device_, self._cloud.inverse) as backend:
             values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
             embedding = vectors[self._model.nodes[self._cloud.inverse]]
             return backend.deliver(values, like=self.labels_), backend.deliver(embedding, like=self.labels_)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.sparse = self.affinity == "precomputed"
+        return tags
+
     def _checked_options(self) -> Options:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = {name: getattr(self, name) for name in PAPER_PARAMETERS if getattr(self, name) is not None}
-        controls = self.tolerance, self.max_gap, self.dimensions
+        controls = self.tolerance, self.max_gap, self.dimensions, self.n_neighbors
         return Options(
             self.n_clusters,
             self.min_cluster_size,
@@ -202,7 +234,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     def _cut(self, backend: Backend, count: int | None) -> Array:
         """A label for each distinct point, numbered by falling size."""
-        cloud, options, labels, smallest = self._cloud, self._options, self._model.cut(backend, count), 1
+        cloud, options, labels, smallest = (
+            self._cloud,
+            self._options,
+            self._model.cut(backend, count and int(count)),
+            1,
+        )
         if count is None:
             smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
             if options.max_gap is not None:

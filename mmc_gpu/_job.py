@@ -48,7 +48,10 @@ class Model(Protocol):
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
         """The dimension of each cluster, or 0 where it is not thin."""
 
+    def firmness(self, backend: Backend, labels: Array) -> Array:
+        """How firmly each point belongs to its cluster, in (0, 1]."""
+
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
     ) -> Array:
-        """Extend `labels` to new points, given the nearest fitted point to each."""
+        """Extend `labels` to new points, given the nearest fitted point to each and the step from it."""

@@ -11,7 +11,12 @@ from typing import Any
 from mmc_gpu._paths.path_rule import MAX_NEIGHBORS, PathRule
 from mmc_gpu._search.neighbors import METHODS
 
-CHOICES = {"affinity": ("tangent", "path"), "laplacian": ("normalized", "unnormalized"), "neighbors": METHODS}
+CHOICES = {
+    "affinity": ("tangent", "path", "neighbors", "precomputed"),
+    "laplacian": ("normalized", "unnormalized"),
+    "neighbors": METHODS,
+}
+MOST_GIVEN_NEIGHBORS = 200  # comparing lists costs the cube of this per point
 COUNTS, RADII = ("k_plus", "k_minus", "kappa"), ("eps_plus", "eps_minus", "r")
 
 
@@ -32,9 +37,10 @@ class Options:
     tolerance: float | None = None
     max_gap: float | None = None
     dimensions: Collection[int] | None = None
+    n_neighbors: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("n_clusters", "min_cluster_size"):
+        for name in ("n_clusters", "min_cluster_size", "n_neighbors"):
             check_count(name, getattr(self, name))
         if self.n_clusters is not None and self.min_cluster_size is not None:
             raise ValueError("min_cluster_size needs n_clusters=None: a given count labels every point.")
@@ -64,6 +70,12 @@ class Options:
             raise ValueError(
                 "tolerance and dimensions describe curves and surfaces, so they need affinity='tangent'."
             )
+        if self.affinity == "precomputed" and self.max_gap is not None:
+            raise ValueError("max_gap is a length, and a graph given with affinity='precomputed' has none.")
+        if self.n_neighbors is not None and self.affinity != "neighbors":
+            raise ValueError("n_neighbors needs affinity='neighbors'.")
+        if (self.n_neighbors or 0) > MOST_GIVEN_NEIGHBORS:
+            raise ValueError(f"n_neighbors may be at most {MOST_GIVEN_NEIGHBORS}, not {self.n_neighbors}.")
 
     def rule(self, default: PathRule) -> PathRule:
         """The given parameters, with the missing ones in the proportions of `default`."""

@@ -1,31 +1,72 @@
-"""Choose the route, once and on evidence: an atlas, plain neighbours, or the method as published."""
+"""Choose the route, on evidence: an atlas, tangents, plain neighbours, or the method as published."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from mmc_gpu._arrays.batches import require_memory
 from mmc_gpu._atlas.route import Survey, read_atlas, survey
 from mmc_gpu._backends import Array
+from mmc_gpu._cloud.graphs import checked_edges
 from mmc_gpu._cloud.prepare import Cloud
-from mmc_gpu._cloud.projection import leading_axes, probe, space_of
+from mmc_gpu._cloud.projection import LEVEL, MAX_AXES, leading_axes, probe, space_of
+from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._job import Job, Model
 from mmc_gpu._paths.graph import PathRule, annular_edges
-from mmc_gpu._spectral.affinity import neighbor_graph, symmetric_graph
-from mmc_gpu._spectral.model import GraphModel
+from mmc_gpu._search.neighbors import nearest_others
+from mmc_gpu._spectral.affinity import (
+    MOST_NEIGHBORS,
+    REACHES,
+    neighbor_count,
+    neighbor_graph,
+    symmetric_graph,
+)
+from mmc_gpu._spectral.model import SMALLEST, GraphModel
+from mmc_gpu._tangents.route import read_tangents
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
 PATCH_BYTES, PATH_BYTES, NEIGHBOR_BYTES = 400, 1500, 3300
 # The share of a cloud that seeds must cover. Beyond three dimensions, what they leave over is other classes.
 IN_SPACE, IN_EMBEDDINGS = 0.5, 0.7
+CHARTED = 1000  # points that curved charts need; flats do better with fewer
 
 
 def run(job: Job, cloud: Cloud) -> Model:
+    if job.options.affinity == "neighbors":
+        return _by_neighbors(job, cloud, _neighbor_lists(job, cloud))
     with job.stage("prepare"):
         basis = leading_axes(job.backend, cloud.points)
     if job.options.affinity == "path":
         sample = survey(job, space_of(job.backend, cloud, basis, probe(cloud.points)))
         return _by_paths(job, cloud, sample.dimension if sample.coverage >= IN_SPACE / 2 else 0)
-    found = _thin_structure(job, cloud, basis)
-    return (found and read_atlas(job, found)) or _by_neighbors(job, cloud.points)
+
+    def by_atlas() -> Model | None:
+        found = _thin_structure(job, cloud, basis)
+        return read_atlas(job, found) if found else None
+
+    # The atlas goes first where its few axes hold the whole cloud, or where the options speak of it.
+    options, axes = job.options, cloud.points.shape[1] if basis is None else basis.shape[1]
+    is_for_atlas = options.dimensions is not None or options.tolerance is not None
+    is_whole = (
+        basis is None or axes <= 3 or (axes < MAX_AXES and len(cloud.points) >= CHARTED) or is_for_atlas
+    )
+    if is_whole and (model := by_atlas()):
+        return model
+    lists, model = _neighbor_lists(job, cloud), None
+    if axes > 3 and not is_for_atlas:
+        with job.stage("tangents"):
+            model = read_tangents(job.backend, cloud, *lists, options)
+    return model or (None if is_whole else by_atlas()) or _by_neighbors(job, cloud, lists)
+
+
+def run_on_graph(job: Job, X: Any) -> Model:
+    backend = job.backend
+    with job.stage("graph"):
+        n, *edges = checked_edges(backend, X)
+        graph = symmetric_graph(backend, n, *edges)
+    return GraphModel(
+        graph, backend.xp.arange(n), {"model": "precomputed"}, None, backend.xp.ones(n), job.options
+    )
 
 
 def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | None:
@@ -43,7 +84,13 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
         return None
     require_memory(backend, len(cloud.points), PATCH_BYTES * max(axes / 3, 1) ** 2)
     found = survey(job, space_of(backend, cloud, basis))
-    if found.coverage < needed and is_open and axes <= 2 and (axes < d or d == 1):
+    if (
+        found.coverage < needed
+        and is_open
+        and axes <= 2
+        and (axes < d or d == 1)
+        and found.space.dropped <= LEVEL**2
+    ):
         # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
         basis = xp.ones((1, 1)) if basis is None else basis
         found = survey(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)))
@@ -51,13 +98,27 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
     return found if is_told or found.coverage >= needed or (is_scan and found.has_finds) else None
 
 
-def _by_neighbors(job: Job, points: Array) -> Model:
-    backend, options = job.backend, job.options
-    require_memory(backend, len(points), NEIGHBOR_BYTES)
+def _neighbor_lists(job: Job, cloud: Cloud) -> tuple[Array, Array]:
+    backend, options, n = job.backend, job.options, len(cloud.points)
+    k = min(options.n_neighbors or MOST_NEIGHBORS, n - 1)
+    require_memory(backend, n, NEIGHBOR_BYTES * max(k / MOST_NEIGHBORS, 1))
     with job.stage("graph"):
-        graph, settings = neighbor_graph(backend, points, options.n_clusters, options.neighbors)
+        return nearest_others(backend, cloud.points, k, options.neighbors)
+
+
+def _by_neighbors(job: Job, cloud: Cloud, lists: tuple[Array, Array]) -> Model:
+    backend, options, n = job.backend, job.options, len(cloud.points)
+    size: float | None = options.n_clusters and n / int(options.n_clusters)
+    if (options.min_cluster_size or SMALLEST) < SMALLEST:  # long lists would drown such groups
+        size = 2 * SMALLEST
+    k, reach = neighbor_count(n, size)
+    if options.n_neighbors:
+        k, reach = lists[0].shape[1], max(1.0, options.n_neighbors / REACHES)
+    with job.stage("graph"):
+        graph, limits = neighbor_graph(backend, *lists, k, reach), Reach.of(backend, *lists)
+    settings = {"model": "neighbors", "n_neighbors": k}
     return GraphModel(
-        graph, backend.xp.arange(len(points)), {"model": "neighbors"} | settings, points, options
+        graph, backend.xp.arange(n), settings, cloud.points, cloud.copies(backend), options, limits
     )
 
 
@@ -69,7 +130,12 @@ def _by_paths(job: Job, cloud: Cloud, dimension: int) -> Model:
         heads, tails = annular_edges(backend, points, rule.in_units_of(cloud.scale), options.neighbors)
         graph = symmetric_graph(backend, len(points), heads, tails, backend.xp.ones(len(heads)))
     return GraphModel(
-        graph, backend.xp.arange(len(points)), {"model": "paths"} | rule.as_dict(), points, options
+        graph,
+        backend.xp.arange(len(points)),
+        {"model": "paths"} | rule.as_dict(),
+        points,
+        cloud.copies(backend),
+        options,
     )
 
 

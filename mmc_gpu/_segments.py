@@ -24,7 +24,7 @@ def rank_by_size(backend: Backend, labels: Array, smallest: int) -> Array:
 
 def describe(backend: Backend, cloud: Cloud, labels: Array, dimensions: Array) -> np.ndarray:
     """One record per cluster, in the coordinates of X. A dimension of 0 means not thin."""
-    points, copies = cloud.points, tally(backend, cloud.inverse, len(cloud.points))
+    points, copies = cloud.points, cloud.copies(backend)
     xp, count, d = backend.xp, len(dimensions), points.shape[1]
     vector = (np.float64, (d,))
     fields = [("label", np.int32), ("size", np.int64), ("dimension", np.int32), ("centroid", *vector)]
@@ -38,7 +38,7 @@ def describe(backend: Backend, cloud: Cloud, labels: Array, dimensions: Array) -
     table["centroid"], table["dimension"] = backend.to_host(centroids), backend.to_host(dimensions)
     table["normal"] = table["direction"] = table["residual"] = np.nan
     thin, samples = np.flatnonzero(table["dimension"]), groups.sample(SAMPLE)
-    for batch in batches(backend, len(thin), 32 * SAMPLE * d):
+    for batch in batches(backend, len(thin), 32 * SAMPLE * max(d, 1)):
         rows = xp.asarray(thin[batch])
         used = samples[rows] >= 0
         offsets = (points[samples[rows]] - centroids[rows][:, None, :]) * used[:, :, None]

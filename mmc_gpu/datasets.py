@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from mmc_gpu._town import town
 
-__all__ = ["NAMES", "accuracy", "crossing_planes", "make", "town"]
+__all__ = ["NAMES", "accuracy", "crossing_flats", "crossing_planes", "make", "town"]
 
 _Shape = Callable[[np.random.Generator, int], np.ndarray]  # draws that many points
 _Scene = Sequence[tuple[float, _Shape]]  # each manifold with its share of the points
@@ -132,6 +132,33 @@ def crossing_planes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two squares of side 2 that cross along their middle at the given angle. Otherwise as `make`."""
     return _sample([(1, _page(0)), (1, _page(degrees))], n, noise, random_state)
+
+
+def crossing_flats(
+    n: int,
+    count: int,
+    dimension: int,
+    shared: int,
+    d: int,
+    *,
+    bend: float = 0.0,
+    noise: float = 0.001,
+    random_state: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` cubes of side 2 and `dimension` about the origin of d axes, with `shared` directions alike.
+
+    With `bend`, each rises along a normal of its own by that times its squared radius over √dimension.
+    """
+    if not 0 <= shared < dimension < d:
+        raise ValueError(f"Expected 0 <= shared < dimension < d, got {shared}, {dimension} and {d}.")
+    rng = np.random.default_rng(random_state)
+    y, spots = rng.permutation(n) % count, rng.uniform(-1, 1, (n, dimension))
+    spots = np.c_[spots, bend * np.square(spots).sum(axis=1) / dimension**0.5]
+    X, directions = rng.normal(0, noise, (n, d)), rng.normal(size=(d, dimension + 1))
+    for part in range(count):
+        directions[:, shared:] = rng.normal(size=(d, dimension + 1 - shared))
+        X[y == part] += spots[y == part] @ np.linalg.qr(directions)[0].T
+    return X, y
 
 
 def accuracy(truth: ArrayLike, labels: ArrayLike) -> float:

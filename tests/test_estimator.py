@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mmc_gpu import MultiManifoldClustering, datasets, reference
+from mmc_gpu import MultiManifoldClustering, cluster, datasets, reference
 from mmc_gpu.datasets import accuracy
 
 
@@ -108,3 +108,29 @@ def test_it_is_silent_unless_asked(capsys):
     assert capsys.readouterr() == ("", "")
     model = MultiManifoldClustering(device="cpu", verbose=True).fit(X)
     assert capsys.readouterr().err.split()[::2] == list(model.timings_)
+
+
+@pytest.mark.parametrize("affinity", ["tangent", "path", "neighbors"])
+@pytest.mark.parametrize("count", [None, 2])
+def test_probabilities_are_low_off_the_manifolds(affinity, count):
+    X = datasets.make("two_spheres", 3000, noise=0.003)[0]
+    X[0] = 9
+    model = MultiManifoldClustering(count, affinity=affinity, device="cpu").fit(X)
+    firmness = model.probabilities_
+    assert firmness[0] < 0.3 < 0.6 < firmness.mean() < firmness.max() == 1
+    assert not firmness[model.labels_ < 0].any()
+
+
+@pytest.mark.parametrize("d", [3, 30])
+def test_predict_sees_the_axes_that_were_projected_away(device, d):
+    rng = np.random.default_rng(0)
+    X = np.c_[datasets.make("three_lines", 900)[0][:, :2], rng.normal(0, 1e-4 * (d > 3), (900, d - 2))]
+    model = MultiManifoldClustering(device=device).fit(X)
+    assert model.settings_["model"] == "patches"
+    assert np.mean(model.predict(X[:50] + 1e-5) == model.labels_[:50]) > 0.95
+    assert (model.predict(X[:50] + 0.05 * np.eye(d)[-1]) == -1).all()
+
+
+def test_a_count_may_be_a_narrow_integer():
+    X = datasets.make("two_spheres", 1500)[0]
+    np.testing.assert_array_equal(*(cluster(X, count, device="cpu") for count in (np.int8(9), 9)))

@@ -97,6 +97,22 @@ def count_pairs(backend: Backend, firsts: Array, seconds: Array) -> tuple[Array,
     return (keys >> 32).astype(xp.int32), keys.astype(xp.int32), counts, pair_of
 
 
+def commonest(backend: Backend, labels: Array, count: int, values: Array, kinds: int) -> Array:
+    """The commonest of a few `kinds` of value under each label. Items labelled -1 are left out."""
+    return (
+        tally(backend, (labels + 1) * kinds + values, (count + 1) * kinds)
+        .reshape(-1, kinds)[1:]
+        .argmax(axis=1)
+    )
+
+
+def majorities(backend: Backend, groups: Array, count: int, labels: Array) -> Array:
+    """The commonest label in each group, which is -1 only if it has no other."""
+    owners, choices, votes, _ = count_pairs(backend, groups, labels + 1)
+    best = cheapest(backend, owners, -votes * (choices > 0), count)
+    return backend.xp.where(best >= 0, choices[best] - 1, -1)
+
+
 def renumber(backend: Backend, kept: Array) -> Array:
     """New numbers for the items that are kept, and -1 for the others."""
     xp = backend.xp

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mmc_gpu._arrays.groups import distinct_pairs
-from mmc_gpu._atlas.charts import Table, axes_of
+from mmc_gpu._arrays.tables import Table
+from mmc_gpu._atlas.charts import axes_of
 from mmc_gpu._atlas.patches import Patches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule, annular_edges

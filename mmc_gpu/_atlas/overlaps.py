@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mmc_gpu._arrays.groups import Groups, cheapest, count_pairs, tally
+from mmc_gpu._arrays.tables import Table
 from mmc_gpu._atlas.atlas import Atlas
-from mmc_gpu._atlas.charts import Table, principal_axes
+from mmc_gpu._atlas.charts import principal_axes
 from mmc_gpu._atlas.patches import Patches, choose, roughness
 from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare
 from mmc_gpu._atlas.seeds import EXACT

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.groups import Groups, distinct_pairs, renumber
-from mmc_gpu._atlas.charts import Charts, Flats, Table, axes_of, fit_charts, fit_flats, term_count
+from mmc_gpu._arrays.tables import Table
+from mmc_gpu._atlas.charts import Charts, Flats, axes_of, fit_charts, fit_flats, term_count
 from mmc_gpu._atlas.seeds import EXACT, SIZE
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index

@@ -18,6 +18,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.projection import Space
 from mmc_gpu._job import Job
 from mmc_gpu._paths.graph import PathRule
+from mmc_gpu._progress import track
 
 PATH_ANGLE = 25.0  # degrees; the centres of patches zigzag, and agreement does the fine work
 TELLING = 4 * SIZE  # cells from which an octave says what the cloud is made of, and not how it is laid out
@@ -61,7 +62,7 @@ def read_atlas(job: Job, found: Survey) -> AtlasModel | None:
     )
     choice, most = Choice(backend, space.points, floor, wanted), min(MAX_DIMENSION, space.room)
     with job.stage("patches"):
-        for octave, seeds, is_thin in found.layers:
+        for octave, seeds, is_thin in track(found.layers, "patches"):
             choice.offer(
                 octave,
                 is_thin,

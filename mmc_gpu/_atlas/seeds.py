@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.groups import tally
-from mmc_gpu._atlas.charts import MAX_DIMENSION, Table, fit_flats
+from mmc_gpu._arrays.tables import Table
+from mmc_gpu._atlas.charts import MAX_DIMENSION, fit_flats
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.groups import Groups, cheapest, distinct_pairs
+from mmc_gpu._arrays.merge_tree import MergeTree
+from mmc_gpu._arrays.tables import Table
 from mmc_gpu._atlas.atlas import Atlas
-from mmc_gpu._atlas.charts import Table, fit_flats
+from mmc_gpu._atlas.charts import fit_flats
 from mmc_gpu._atlas.clumps import find_clumps
 from mmc_gpu._atlas.merging import Forest, Offers, merge
 from mmc_gpu._atlas.patches import SAMPLE
@@ -23,26 +24,13 @@ TIE_BREAK = 1e-3  # in points; among equal costs the nearer pair wins
 
 
 @dataclass
-class Tree:
-    leaves: Array  # (n,) each point's piece, or its clump, numbered after the pieces
-    merges: Array  # (count - 1, 2) a leaf of each side, in the order of merging
-
-    @property
-    def count(self) -> int:
-        return len(self.merges) + 1
-
-    def cut(self, backend: Backend, clusters: int) -> Array:
-        made = self.merges[: self.count - clusters]
-        return components(backend, self.count, made[:, 0], made[:, 1])[1].take(self.leaves)
-
-
-@dataclass
 class Contacts(Table):
     pairs: Array
     remoteness: Array  # 1 where they touch
 
 
-def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -> Tree:
+def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -> tuple[Array, MergeTree]:
+    """Each point's leaf, which is its piece or a clump numbered after the pieces, and the tree."""
     xp = backend.xp
     clump_count, clumps = find_clumps(backend, points, atlas.explained)
     leaves = xp.where(clumps >= 0, atlas.count + clumps, atlas.pieces.take(atlas.homes)).astype(xp.int32)
@@ -53,7 +41,7 @@ def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -
     marks = slice(None, None, max(1, len(points) // max(MARKS, 4 * len(atlas.patches))))
     contacts = _touching(backend, points[marks], leaves[marks])
     merge(backend, forest, _ForcedPrice(backend, contacts, merits))
-    return Tree(leaves, xp.concatenate([xp.empty((0, 2), xp.int32), *forest.merges]))
+    return leaves, MergeTree(len(pieces), xp.concatenate([xp.empty((0, 2), xp.int32), *forest.merges]))
 
 
 class _ForcedPrice:

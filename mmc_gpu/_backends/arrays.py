@@ -46,9 +46,10 @@ def callers_stream(X: Any) -> AbstractContextManager[Any]:
 
 def as_numbers(X: Any) -> Array:
     """X as a real NumPy or CuPy array, where it already is, and without a copy where possible."""
-    if _is_sparse(X):
+    if is_sparse(X):
         raise TypeError(
-            "X is sparse, but dense coordinates are needed: pass X.toarray() or a dense embedding."
+            "X is sparse, but dense coordinates are needed: pass X.toarray() or a dense embedding. "
+            "If it is a graph, pass affinity='precomputed'."
         )
     if _is_tensor(X):
         X = X.detach()
@@ -73,14 +74,14 @@ def deliver(result: Array | Sparse, like: Any) -> Array | Sparse:
     import cupyx.scipy.sparse
 
     with cupy.cuda.Device(device_id(like)):
-        return cupyx.scipy.sparse.csr_matrix(result) if _is_sparse(result) else cupy.asarray(result)
+        return cupyx.scipy.sparse.csr_matrix(result) if is_sparse(result) else cupy.asarray(result)
 
 
 def _is_tensor(X: Any) -> bool:
     return "torch" in sys.modules and isinstance(X, sys.modules["torch"].Tensor)
 
 
-def _is_sparse(X: Any) -> bool:
+def is_sparse(X: Any) -> bool:
     if _is_tensor(X):
         return X.layout != sys.modules["torch"].strided
     libraries = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mmc_gpu._arrays.batches import batches, require_memory
+from mmc_gpu._arrays.groups import tally
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.validation import checked_points
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, order_with_duplicates
@@ -33,6 +34,16 @@ class Cloud:
     centre: Array  # (d,) float64
     scale: float
     metric: str
+
+    @classmethod
+    def of_nodes(cls, backend: Backend, n: int) -> Cloud:
+        """The nodes of a graph, as points with no coordinates."""
+        xp = backend.xp
+        return cls(xp.empty((n, 0)), xp.arange(n, dtype=xp.int32), xp.empty(0), 1.0, "euclidean")
+
+    def copies(self, backend: Backend) -> Array:
+        """How many rows of the input each point stands for."""
+        return tally(backend, self.inverse, len(self.points))
 
     def transform(self, backend: Backend, X: Any) -> Array:
         """Validate new points and put them in the coordinates of `points`."""

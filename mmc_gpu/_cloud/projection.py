@@ -26,6 +26,7 @@ class Space:
     scale: float
     quantum: float  # the step to which coordinates were rounded
     room: int  # the highest dimension that would be a find
+    dropped: float = 0.0  # the cloud's variance off the basis
 
 
 def probe(points: Array) -> slice:
@@ -39,7 +40,10 @@ def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice 
         room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
         return Space(points, slice(None), None, cloud.scale, quantum, room)
     order = spatial_order(backend, points)
-    return Space(points[order], backend.xp.argsort(order), basis, cloud.scale, quantum, points.shape[1] - 1)
+    sample = cloud.points[:: -(-len(cloud.points) // SAMPLE)].astype(backend.xp.float64)
+    dropped = max(float(sample.var(axis=0).sum() - project(backend, sample, basis).var(axis=0).sum()), 0.0)
+    rows, room = backend.xp.argsort(order), points.shape[1] - 1
+    return Space(points[order], rows, basis, cloud.scale, quantum, room, dropped)
 
 
 def _quantum(backend: Backend, points: Array) -> float:

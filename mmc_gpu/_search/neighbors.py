@@ -9,6 +9,7 @@ from typing import Protocol
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
+from mmc_gpu._progress import track
 from mmc_gpu._search.approximate import ApproximateIndex
 from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
@@ -62,10 +63,12 @@ def _choose_index(backend: Backend, points: Array, method: str) -> Index:
 def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto") -> tuple[Array, Array]:
     """The ids and squared distances, both (m, k), of each point's nearest others. Needs k < m."""
     xp = backend.xp
+    if not k:
+        return xp.empty((len(points), 0), xp.int32), xp.empty((len(points), 0), xp.float32)
     index = build_index(backend, points, method)
     everyone = xp.arange(len(points), dtype=xp.int32)
     ids, squared = xp.empty((len(points), k), dtype=xp.int32), xp.empty((len(points), k), dtype=xp.float32)
-    for rows in batches(backend, len(points), 16 * (k + 1)):
+    for rows in track(batches(backend, len(points), 16 * (k + 1) + 4 * points.shape[1]), "neighbours"):
         found, distances = self_first(backend, everyone[rows], *index.query(points[rows], k + 1))
         ids[rows], squared[rows] = found[:, 1:], distances[:, 1:]
     return ids, squared

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from mmc_gpu._backends import Array, Backend, Sparse
-from mmc_gpu._search.neighbors import nearest_others
 from mmc_gpu._spectral import weighted
-from mmc_gpu._spectral.debris import tie_debris
 from mmc_gpu.kernels.shared_neighbors import compare_lists
 
 WEIGHT_BITS = 22  # leaves 31 of float64's 53 bits for exact sums of many weights
 FEWEST_NEIGHBORS = 3  # with fewer, even a curve falls apart
 MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
+POINTS_PER_REACH = 12  # with no count, lists are as long as they may be, up to a third of the cloud
 ONE_WAY = 0.2  # the weight left to a link that is not returned; it holds outliers to their cluster
 
 
@@ -33,21 +31,25 @@ def symmetric_graph(backend: Backend, n: int, heads: Array, tails: Array, weight
     return weighted.from_entries(backend, rows, columns, xp.concatenate([weights, weights]), (n, n))
 
 
-def neighbor_graph(
-    backend: Backend, points: Array, n_clusters: int | None, method: str = "auto"
-) -> tuple[Sparse, dict[str, Any]]:
-    """A graph of near neighbours, and the settings chosen for it."""
-    xp, n = backend.xp, len(points)
-    if n == 1:
-        return backend.sparse.csr_matrix((1, 1), dtype=xp.float64), {"n_neighbors": 0}
-    cluster_size = n / (n_clusters or max(2.0, n**0.5 / 6))  # the guess enters only through a logarithm
-    reach = max(1.0, math.log(cluster_size))  # a sample needs about this many neighbours to hold together
-    k = min(n - 1, MOST_NEIGHBORS, max(FEWEST_NEIGHBORS, round(min(REACHES * reach, cluster_size / 2))))
-    ids, squared = nearest_others(backend, points, k, method)
-    heads, weights = xp.repeat(xp.arange(n, dtype=xp.int32), k), _agreement(backend, ids, squared, reach)
-    graph = symmetric_graph(backend, n, heads, ids.ravel(), weights.ravel())
-    edges = tie_debris(backend, graph, points, cluster_size, method)
-    return symmetric_graph(backend, n, *edges), {"n_neighbors": k}
+def neighbor_count(n: int, cluster_size: float | None) -> tuple[int, float]:
+    """How many neighbours suit clusters of this size, and the ranks over which their weights fall by e."""
+    if cluster_size is None:
+        reach, most = min(max(1.0, n / POINTS_PER_REACH), MOST_NEIGHBORS / REACHES), float(n)
+    else:  # a sample needs about ln n neighbours to hold together
+        reach, most = max(1.0, math.log(cluster_size)), cluster_size / 2
+    return min(n - 1, MOST_NEIGHBORS, max(FEWEST_NEIGHBORS, round(min(REACHES * reach, most)))), reach
+
+
+def neighbor_graph(backend: Backend, ids: Array, squared: Array, k: int, reach: float) -> Sparse:
+    """The graph of the first `k` in each point's list of nearest others."""
+    xp, n = backend.xp, len(ids)
+    if not k:
+        return backend.sparse.csr_matrix((n, n), dtype=xp.float64)
+    ids = xp.ascontiguousarray(ids[:, :k])
+    weights = _agreement(backend, ids, squared[:, :k], reach)
+    return symmetric_graph(
+        backend, n, xp.repeat(xp.arange(n, dtype=xp.int32), k), ids.ravel(), weights.ravel()
+    )
 
 
 def _agreement(backend: Backend, ids: Array, squared: Array, reach: float) -> Array:
@@ -64,6 +66,6 @@ def _agreement(backend: Backend, ids: Array, squared: Array, reach: float) -> Ar
     overlap = (shared + 1 + is_mutual) / (k + 1)  # each point counts as a member of its own list
     # Ranks are blind to a gap, so a link also fades once it is longer than the spacing at both ends.
     lengths = xp.maximum(squared, xp.finfo(xp.float32).tiny).astype(xp.float64)
-    spacing = lengths[:, :FEWEST_NEIGHBORS].mean(axis=1)
+    spacing = lengths[:, : min(FEWEST_NEIGHBORS, (k + 1) // 3 or 1)].mean(axis=1)
     nearness = xp.minimum(1.0, xp.maximum(spacing[:, None], spacing[ids]) / lengths)
     return (both_ways + ONE_WAY * forth) * overlap**2 * nearness

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._options import Options
+from mmc_gpu._search.neighbors import nearest_others
 from mmc_gpu._spectral import weighted
-from mmc_gpu._spectral.bottlenecks import count_clusters, smallest_cluster
+from mmc_gpu._spectral.affinity import neighbor_count, neighbor_graph
 from mmc_gpu._spectral.eigen import node_mass
+from mmc_gpu._spectral.hierarchy import merge
 from mmc_gpu._spectral.kmeans import kmeans, means, nearest
-from mmc_gpu._spectral.partition import Network, coarsen, merge, refine
-from mmc_gpu._spectral.spectral import label_core, modes
+from mmc_gpu._spectral.partition import Network, coarsen, refine
+from mmc_gpu._spectral.spectral import DEBRIS, label_core, modes
 
 MOST_NODES = 100_000  # larger graphs are coarsened first, which is much quicker and a little less accurate
 MOST_ENTRIES = 6_000_000  # of the block of eigenvectors; many clusters get fewer nodes each
@@ -25,27 +28,29 @@ STRAIGHT_ALLOWANCE = (
 
 
 def cut_labels(
-    backend: Backend, graph: Sparse, points: Array, n_clusters: int | None, laplacian: str, seed: int
+    backend: Backend, graph: Sparse, points: Array, count: int, laplacian: str, seed: int
 ) -> Array:
-    """Exactly `n_clusters` labels, or as many as the graph has bottlenecks for.
-
-    Components share a label only when they outnumber the clusters, or, with no count, are too small.
-    """
-
-    def network(part: Sparse) -> Network:
-        return Network(backend, part, node_mass(backend, part, laplacian), seed)
+    """Exactly `count` labels. Components share one only when they outnumber them. `points` may be None."""
 
     def split(core: Sparse, nodes: Array) -> Array:
         found, piece = weighted.pieces(backend, core)
         if found == count:
             return piece
-        whole = network(core)
-        return _straighten(whole, _partition(whole, count), count, points[nodes], piece)
+        whole = Network(backend, core, node_mass(backend, core, laplacian), seed)
+        labels = _partition(whole, count)
+        return labels if points is None else _straighten(whole, labels, count, points[nodes], piece)
 
-    count = n_clusters or count_clusters(network(graph))
+    # Without points, nothing has tied the specks to their surroundings.
     return label_core(
-        backend, graph, points, count, 0 if n_clusters else smallest_cluster(len(points)), split
+        backend, graph, points, count, DEBRIS * graph.shape[0] / count * (points is None), split
     )
+
+
+def cut_points(backend: Backend, points: Array, count: int, options: Options) -> Array:
+    """The same from the points' neighbours, for a route that has too few nodes of its own."""
+    k, reach = neighbor_count(len(points), len(points) / count)
+    graph = neighbor_graph(backend, *nearest_others(backend, points, k, options.neighbors), k, reach)
+    return cut_labels(backend, graph, points, count, options.laplacian, options.seed)
 
 
 def _partition(network: Network, count: int) -> Array:

@@ -7,6 +7,7 @@ from mmc_gpu._arrays.draws import uniform
 from mmc_gpu._arrays.groups import tally
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.kmeans import nearest
 
 DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
@@ -17,10 +18,8 @@ STRANDED = 0.25  # a node left with this share of its links belonged with the gr
 PASSES = 3  # taking out a group can seal its neighbours, and the noise misses a few
 
 
-def tie_debris(
-    backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str
-) -> list[Array]:
-    """Heads, tails and weights in which each point of such a group hangs on the nearest ordinary point."""
+def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str) -> Sparse:
+    """The graph in which each point of such a group hangs on the nearest ordinary point."""
     xp, n = backend.xp, len(points)
     heads, tails, weights = weighted.entries(graph)
     is_free, rest = xp.ones(n, dtype=bool), graph.copy()
@@ -40,11 +39,11 @@ def tie_debris(
     kept &= is_core[heads]
     edges = [heads[kept], tails[kept], weights[kept]]
     if not len(debris):
-        return edges
+        return symmetric_graph(backend, n, *edges)
     hosts = core[nearest(backend, points[core], points[debris], method)[0]]
     # Ties that outweighed their host's other links would make a new sealed group.
     ties = debris, hosts, degree[hosts] / tally(backend, hosts, n)[hosts]
-    return [xp.concatenate(pair) for pair in zip(edges, ties, strict=True)]
+    return symmetric_graph(backend, n, *(xp.concatenate(pair) for pair in zip(edges, ties, strict=True)))
 
 
 def _trapped(backend: Backend, graph: Sparse, smallest: float, seed: int) -> Array:

@@ -5,10 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from mmc_gpu._arrays.groups import renumber, tally
 from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._options import Options
-from mmc_gpu._spectral.cuts import cut_labels
+from mmc_gpu._search.neighbors import nearest_others
+from mmc_gpu._spectral import weighted
+from mmc_gpu._spectral.affinity import MOST_NEIGHBORS
+from mmc_gpu._spectral.cuts import MOST_CLUSTERS, SMALLEST_RIVAL, cut_labels
+from mmc_gpu._spectral.debris import tie_debris
+from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy, merge
+from mmc_gpu._spectral.members import adopt, are_strays, firmness
+from mmc_gpu._spectral.partition import Network, refine
 from mmc_gpu._spectral.spectral import spectral_labels
+from mmc_gpu._spectral.stability import stable_groups
+
+SMALLEST = 5  # rows in a cluster, by default; smaller groups are tight by chance
 
 
 @dataclass
@@ -16,23 +28,76 @@ class GraphModel:
     graph: Sparse
     nodes: Array
     settings: dict[str, Any]
-    points: Array
+    points: Array  # None if the graph was given
+    copies: Array  # rows of X at each node
     options: Options
+    reach: Reach | None = None
+    hierarchy: Hierarchy | None = None  # grown when first needed
     cut_stage: str = "spectral"
-    smallest: int = 1
+    smallest: int = SMALLEST
 
     def cut(self, backend: Backend, count: int | None) -> Array:
-        if count is None and self.options.dimensions is not None:  # no curve or surface was found
-            return backend.xp.full(len(self.points), -1, backend.xp.int32)
-        arguments = self.options.laplacian, self.options.seed
-        if self.options.affinity == "path" and count is not None:  # the paper has no rule for the count
-            return spectral_labels(backend, self.graph, self.points, count, *arguments)
-        return cut_labels(backend, self.graph, self.points, count, *arguments)
+        xp, options = backend.xp, self.options
+        if count is not None and options.affinity == "path":
+            return spectral_labels(backend, self.graph, self.points, count, options.laplacian, options.seed)
+        if count is None and options.dimensions is not None:  # no curve or surface was found
+            return xp.full(len(self.copies), -1, xp.int32)
+        network = Network(backend, self.graph, self.copies, 0)
+        self.hierarchy = self.hierarchy or grow_hierarchy(network)
+        unit = float(weighted.degrees(backend, self.graph).mean()) or 1.0
+        stable = stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, unit)
+        labels = adopt(backend, self.graph, stable)
+        if count is not None:
+            return self._exactly(network, self.hierarchy, labels, count)
+        is_stray = are_strays(backend, self.graph, labels)
+        if self.reach is not None:
+            is_stray |= self.reach.is_remote
+        return xp.where(is_stray & (self.copies < SMALLEST), -1, labels)
+
+    def _exactly(self, network: Network, hierarchy: Hierarchy, stable: Array, count: int) -> Array:
+        """Eigenvectors draw the best borders, but they overlook rare clusters and cannot serve thousands."""
+        backend, xp, found = network.backend, network.backend.xp, int(stable.max()) + 1
+        if count > MOST_CLUSTERS:
+            labels = hierarchy.tree.cut(backend, count)
+            if found >= count:
+                loose = stable < 0
+                parts = xp.where(loose, found + renumber(backend, loose), stable)
+                labels = merge(network.contract(parts, int(parts.max()) + 1), count)[parts]
+            if int(labels.max()) + 1 == count:
+                return refine(network, labels, count)
+        is_rare = (tally(backend, stable + 1, found + 1) < SMALLEST_RIVAL * len(stable) / count) & (
+            found <= count
+        )
+        is_rare[0] = False
+        rare, labels = int(is_rare.sum()), renumber(backend, is_rare)[stable + 1]
+        if not 0 < rare < count or int((labels < 0).sum()) < count - rare:
+            rare, labels = 0, xp.full(len(stable), -1, xp.int32)
+        rest = xp.flatnonzero(labels < 0)
+        labels[rest] = rare + self._by_eigenvectors(backend, rest, count - rare)
+        return labels
+
+    def _by_eigenvectors(self, backend: Backend, nodes: Array, count: int) -> Array:
+        graph, points, options = weighted.subgraph(backend, self.graph, nodes), self.points, self.options
+        if points is not None:
+            points = points if len(nodes) == len(points) else points[nodes]
+            graph = tie_debris(backend, graph, points, len(nodes) / count, options.neighbors)
+        return cut_labels(backend, graph, points, count, options.laplacian, options.seed)
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
         return backend.xp.zeros(count, backend.xp.int32)
 
+    def firmness(self, backend: Backend, labels: Array) -> Array:
+        return backend.xp.where(self.copies < SMALLEST, firmness(backend, self.graph, labels), 1.0)
+
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
     ) -> Array:
-        return labels[nearest]
+        if not has_clutter:
+            return labels[nearest]
+        reach = self.reach or Reach.of(
+            backend,
+            *nearest_others(
+                backend, self.points, min(len(self.points) - 1, MOST_NEIGHBORS), self.options.neighbors
+            ),
+        )
+        return backend.xp.where(reach.is_beyond(steps, nearest), -1, labels[nearest])

@@ -1,4 +1,4 @@
-"""Coarsen, merge and refine the parts of a graph whose nodes have masses."""
+"""Coarsen and refine the parts of a graph whose nodes have masses."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from mmc_gpu._arrays.draws import uniform
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
 
-PACE = 3  # a round makes a third of the merges that remain, so the last few are made one by one
 MOVING = 0.7  # share of the nodes that may move in a round; if all did, neighbours would swap for ever
 REFINING_ROUNDS = 6
 
@@ -32,11 +31,6 @@ class Network:
     def contract(self, labels: Array, count: int) -> Network:
         graph = weighted.contract(self.backend, self.graph, labels, count)
         return Network(self.backend, graph, self.backend.xp.bincount(labels, self.mass, count), self.seed)
-
-    def select(self, nodes: Array) -> Network:
-        return Network(
-            self.backend, weighted.subgraph(self.backend, self.graph, nodes), self.mass[nodes], self.seed
-        )
 
     def partners(self, mass: Array | float = 1.0) -> tuple[Array, Array]:
         """Each node's neighbour of highest weight over both masses, and that ratio; else -1 and 0."""
@@ -62,18 +56,6 @@ def coarsen(network: Network, most: int) -> tuple[Network, Array] | None:
     light = xp.flatnonzero((network.mass * most < network.mass.sum()) & (partners >= 0))
     lightest = light[xp.argsort(network.mass[light], kind="stable")[: len(network) - most // 2]]
     return network.join(lightest, partners) if len(lightest) else None
-
-
-def merge(network: Network, count: int) -> Array:
-    """Label the nodes by average linkage until `count` parts are left, or no two are linked."""
-    xp = network.backend.xp
-    labels = xp.arange(len(network), dtype=xp.int32)
-    while len(network) > count and network.graph.nnz:
-        partners, closeness = network.partners(network.mass)
-        closest = xp.argsort(-closeness, kind="stable")[: max(1, (len(network) - count) // PACE)]
-        network, parts = network.join(closest[partners[closest] >= 0], partners)
-        labels = parts[labels]
-    return labels
 
 
 def refine(network: Network, labels: Array, count: int) -> Array:

@@ -89,7 +89,9 @@ def label_core(
     core, rest = xp.flatnonzero(is_kept[piece]), xp.flatnonzero(~is_kept[piece])
     labels = xp.empty(len(piece), dtype=xp.int32)
     labels[core] = split(weighted.subgraph(backend, graph, core), core)
-    if len(rest):
+    if len(rest) and points is None:  # nothing says which is near, so they share the smallest cluster
+        labels[rest] = tally(backend, labels[core], count).argmin()
+    elif len(rest):
         ids, gaps = nearest(backend, points[core], points[rest], "auto")
         # A component goes whole to the cluster that it comes closest to.
         closest = cheapest(backend, piece[rest], gaps, found)

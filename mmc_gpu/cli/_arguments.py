@@ -111,12 +111,17 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("method (by default chosen from the data)").add_argument
-    add("--min-cluster-size", type=count, metavar="N", help="without -k, smaller clusters become clutter")
+    add("--min-cluster-size", type=count, metavar="N", help="without -k, no cluster has fewer points")
     add("--tolerance", type=float, metavar="LENGTH", help="relief and steps smaller than this are noise")
     add("--max-gap", type=float, metavar="LENGTH", help="without -k, no cluster spans a wider gap")
     add("--dimensions", type=integers, metavar="1,2", help="1 looks only for curves, 2 only for surfaces")
     add("--metric", choices=("euclidean", "cosine"), help="cosine suits embeddings")
-    add("--affinity", choices=("tangent", "path"), help="path is the paper's method as published")
+    add(
+        "--affinity",
+        choices=("tangent", "path", "neighbors"),
+        help="path is the paper's method as published; neighbors ignores tangents",
+    )
+    add("--n-neighbors", type=count, metavar="N", help="for --affinity neighbors")
     add("--neighbors", choices=("auto", "exact", "faiss"), help="the neighbour search")
     add("--laplacian", choices=("normalized", "unnormalized"))
     add("--k-plus", type=count, metavar="N", help="outer edge of the annulus, in neighbours")

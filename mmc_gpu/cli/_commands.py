@@ -24,7 +24,7 @@ from mmc_gpu.io._write import check_output, count_withheld, same_file
 
 MODEL_OPTIONS = (
     *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
-    *("k_plus", "k_minus", "kappa", "alpha", "tolerance", "max_gap", "dimensions"),
+    *("k_plus", "k_minus", "kappa", "alpha", "tolerance", "max_gap", "dimensions", "n_neighbors"),
 )
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import mmc_gpu
+from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas.links import Links
 from mmc_gpu._atlas.merging import Forest, Offers, merge
 from mmc_gpu._atlas.pieces import Pieces, compare
 from mmc_gpu._atlas.pipes import pipe_price
 from mmc_gpu._atlas.prices import FlatPrice, SeamPrice, shadow_price
-from mmc_gpu._atlas.tree import Tree
 from mmc_gpu._paths.chords import populated
 from mmc_gpu._search.neighbors import build_index
 from tests.atlas.test_cluster import flat, scene
@@ -96,9 +96,9 @@ def test_strips_join_only_if_one_cylinder_explains_them(backend, radius, left, l
 
 
 def test_a_tree_is_cut_by_undoing_its_last_merges(backend):
-    tree = Tree(backend.xp.asarray([0, 1, 2, 3, 3]), pairs(backend, [2, 3], [0, 3], [1, 2]))
+    tree = MergeTree(4, pairs(backend, [2, 3], [0, 3], [1, 2]))
     cuts = [backend.to_host(tree.cut(backend, count)).tolist() for count in (4, 3, 2, 1)]
-    assert cuts == [[0, 1, 2, 3, 3], [0, 1, 2, 2, 2], [0, 1, 0, 0, 0], [0] * 5]
+    assert cuts == [[0, 1, 2, 3], [0, 1, 2, 2], [0, 1, 0, 0], [0] * 4]
 
 
 def test_pieces_that_touch_merge_before_a_smaller_one_that_lies_apart():

@@ -22,6 +22,8 @@ JOBS = {
     "split": (datasets.make("three_planes", 1500)[0], {"n_clusters": 5}),
     "scan rings": (scan_rings(), {"n_clusters": 2}),
     "embedding": (make_blobs(600, 20, random_state=0)[0], {"n_clusters": 3}),
+    "topics": (make_blobs(600, 17, centers=4, random_state=0)[0], {}),
+    "flats": (datasets.crossing_flats(600, 3, 4, 2, 12)[0], {}),
 }
 
 

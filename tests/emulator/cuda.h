@@ -135,7 +135,7 @@ T __ldg(const T* at) { return *at; }
 #define UNARY(name) MATH(name, ONE, (x))
 #define BINARY(name) MATH(name, TWO, (x, y))
 namespace emulator::math {
-UNARY(sqrt) UNARY(cbrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(exp) UNARY(log) UNARY(log2)
+UNARY(sqrt) UNARY(cbrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(log2)
 UNARY(sin) UNARY(cos) UNARY(acos) UNARY(asin)
 BINARY(fmin) BINARY(fmax) BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(copysign) BINARY(nextafter)
 MATH(fma, THREE, (x, y, z))

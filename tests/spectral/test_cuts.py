@@ -1,12 +1,11 @@
-"""`neighbor_graph` and `cut_labels`, on data with no thin structure and on graphs with bottlenecks."""
+"""The neighbour graph and its cuts, on data with no thin structure and on graphs with bottlenecks."""
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 
-from mmc_gpu._backends.cpu import CpuBackend
+import mmc_gpu
 from mmc_gpu._spectral import cuts
-from mmc_gpu._spectral.affinity import neighbor_graph
 from mmc_gpu._spectral.partition import Network, refine
 from mmc_gpu.datasets import accuracy
 from mmc_gpu.kernels.shared_neighbors import compare_lists
@@ -15,11 +14,8 @@ from tests.spectral.graphs import chain, dense, graph_of, grid
 TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 0.87]])
 
 
-def cluster(points, count, backend=None):
-    backend = backend or CpuBackend()
-    points = backend.xp.asarray(points, dtype=np.float64 if points.shape[1] <= 16 else np.float32)
-    graph, _ = neighbor_graph(backend, points, count, "exact")
-    return backend.to_host(cuts.cut_labels(backend, graph, points, count, "normalized", 0))
+def cluster(points, count, device="cpu"):
+    return mmc_gpu.cluster(points, count, affinity="neighbors", device=device)
 
 
 def test_weights_are_symmetric_and_add_up_the_same_in_any_order(backend):
@@ -80,9 +76,9 @@ def test_the_count_is_found(points, counts):
     assert cluster(points, None).max() + 1 in counts
 
 
-def test_the_count_is_found_on_every_back_end(backend):
+def test_the_count_is_found_on_every_back_end(device):
     points, truth = make_blobs(160, centers=[[0, 0], [6.5, 0]], random_state=0)
-    assert accuracy(truth, cluster(points, None, backend)) > 0.98
+    assert accuracy(truth, cluster(points, None, device)) > 0.98
 
 
 @pytest.mark.parametrize("size", [6, 20, 45])

@@ -1,0 +1,113 @@
+"""Flats as the nodes of a graph, whose merge tree gives the clusters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from mmc_gpu._arrays.groups import Groups, commonest, majorities, renumber, tally
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._cloud.reach import Reach
+from mmc_gpu._options import Options
+from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._spectral.affinity import symmetric_graph
+from mmc_gpu._spectral.cuts import cut_labels, cut_points
+from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
+from mmc_gpu._spectral.members import adopt
+from mmc_gpu._spectral.partition import Network
+from mmc_gpu._spectral.stability import stable_groups
+from mmc_gpu._tangents.flats import MOST_AXES, Flats
+from mmc_gpu._tangents.mixture import NEIGHBORS, Claims, claim
+
+SOFTNESS = 16.0  # the margin at which a point's link between its two flats has faded by e
+STRAY = 25.0  # the misfit beyond which a point lies on no flat
+SMALLEST = 15  # points of a cluster, by default
+
+
+@dataclass
+class TangentModel:
+    graph: Sparse
+    nodes: Array
+    settings: dict[str, Any]
+    points: Array
+    flats: Flats
+    mass: Array  # rows of X on each flat
+    misfits: Array  # of each point
+    flat_dimensions: Array
+    reach: Reach
+    options: Options
+    hierarchy: Hierarchy
+    cut_stage: str = "clusters"
+    smallest: int = SMALLEST
+
+    @classmethod
+    def of(
+        cls,
+        backend: Backend,
+        points: Array,
+        copies: Array,
+        flats: Flats,
+        claims: Claims,
+        dimensions: Array,
+        reach: Reach,
+        options: Options,
+    ) -> TangentModel:
+        """Two flats are linked by the points that both explain well, which at a crossing are few."""
+        xp, mass = backend.xp, Groups(backend, claims.homes, len(flats)).sum(copies)
+        kept = mass > 0
+        numbers, torn = renumber(backend, kept), xp.flatnonzero((claims.rivals >= 0) & kept[claims.rivals])
+        flats, mass, nodes = flats[kept], mass[kept], numbers[claims.homes]
+        weights = xp.exp(-xp.minimum(claims.margins[torn] / SOFTNESS, 15))
+        graph = symmetric_graph(backend, len(flats), nodes[torn], numbers[claims.rivals[torn]], weights)
+        usual = int(tally(backend, dimensions[claims.homes], MOST_AXES + 1)[1:].argmax()) + 1
+        settings = {"model": "tangents", "patches": len(flats), "dimension": usual}
+        hierarchy = grow_hierarchy(Network(backend, graph, mass, 0))
+        return cls(
+            graph,
+            nodes,
+            settings,
+            points,
+            flats,
+            mass,
+            claims.misfits,
+            dimensions[kept],
+            reach,
+            options,
+            hierarchy,
+        )
+
+    def cut(self, backend: Backend, count: int | None) -> Array:
+        xp, options = backend.xp, self.options
+        if count is None:
+            labels = adopt(
+                backend,
+                self.graph,
+                stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, 1.0),
+            )
+            return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels[self.nodes])
+        if count > len(self.flats):
+            return cut_points(backend, self.points, count, options)
+        labels = self.hierarchy.tree.cut(backend, count)
+        if int(labels.max()) >= count:  # components outnumber the clusters
+            labels = cut_labels(
+                backend, self.graph, self.flats.centres, count, options.laplacian, options.seed
+            )
+        return labels[self.nodes]
+
+    def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
+        return commonest(backend, labels, count, self.flat_dimensions[self.nodes], MOST_AXES + 1)
+
+    def firmness(self, backend: Backend, labels: Array) -> Array:
+        return 1 / backend.xp.maximum(self.misfits, 1)
+
+    def predict(
+        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
+    ) -> Array:
+        """The label of most points on the likeliest flat around."""
+        xp = backend.xp
+        ids = build_index(backend, self.points, self.options.neighbors).query(points, NEIGHBORS)[0]
+        nowhere = xp.full(len(points), -1, xp.int32)
+        found = claim(backend, points.astype(xp.float32), ids, self.nodes, nowhere, self.flats, self.mass)
+        labels = majorities(backend, self.nodes, len(self.flats), labels)[found.homes]
+        is_stray = (found.misfits > STRAY) | self.reach.is_beyond(steps, nearest)
+        return xp.where(is_stray & has_clutter, -1, labels)

@@ -1,0 +1,71 @@
+"""The route for manifolds of many dimensions, and the evidence for it."""
+
+from __future__ import annotations
+
+from mmc_gpu._arrays.groups import tally
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu._cloud.reach import Reach
+from mmc_gpu._options import Options
+from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._tangents.flats import CLEAR, FLOOR, MOST_AXES, Flats, fit_flats
+from mmc_gpu._tangents.mixture import NEIGHBORS, SAMPLE, claim, grow_mixture, neighbourhoods
+from mmc_gpu._tangents.model import TangentModel
+
+PROBES = 256
+PROMISING = 0.01  # the share of thin neighbourhoods that is worth growing; near crossings none is thin
+THIN, EXACT = 0.1, 0.005  # drops in variance: one that marks a dimension, and one that chance never gives
+COVERED = 0.7  # the share of the points that thin flats must hold
+
+
+def read_tangents(
+    backend: Backend, cloud: Cloud, ids: Array, squared: Array, options: Options
+) -> TangentModel | None:
+    """The model, or None if the cloud is not made of manifolds thinner than itself.
+
+    Curves are left to the atlas, which can splice them across a crossing.
+    """
+    xp = backend.xp
+    if ids.shape[1] < NEIGHBORS:
+        return None
+    points, n = cloud.points.astype(xp.float32, copy=False), len(ids)
+    whole = fit_flats(backend, points, xp.arange(0, n, -(-n // (4 * SAMPLE)), dtype=xp.int32)[None])
+    probes = fit_flats(backend, points, neighbourhoods(backend, ids, PROBES))
+    # Real embeddings often drop a little after an axis or two, but not after several.
+    is_thin = (probes.drops < xp.where(xp.arange(probes.drops.shape[1]) < 3, THIN, CLEAR)).any(axis=1)
+    if float(is_thin.mean()) < PROMISING:
+        return None
+    flats, claims = grow_mixture(backend, points, ids)
+    sizes = tally(backend, claims.homes + 1, len(flats) + 1)[1:]
+    dimensions = _dimensions(backend, flats, whole, sizes)
+    if float(sizes @ (dimensions > 0)) < COVERED * n or float(sizes @ (dimensions == 1)) > n / 2:
+        return None
+    lost = xp.flatnonzero(claims.homes < 0)
+    if len(lost):
+        everyone = xp.arange(len(flats), dtype=xp.int32)
+        nearest = build_index(backend, flats.centres, "exact").query(points[lost], 1)[0]
+        claims[lost] = claim(backend, points[lost], nearest, everyone, nearest[:, 0].copy(), flats, sizes + 1)
+    return TangentModel.of(
+        backend,
+        cloud.points,
+        cloud.copies(backend),
+        flats,
+        claims,
+        dimensions,
+        Reach.of(backend, ids, squared),
+        options,
+    )
+
+
+def _dimensions(backend: Backend, flats: Flats, whole: Flats, sizes: Array) -> Array:
+    """Each flat's dimension, or 0 if it is not thin, or no thinner than the `whole` cloud.
+
+    A lumpy cloud, such as UMAP's output, is thin by chance, in one dimension here and another there. So only
+    the commonest dimension counts, unless a flat is exact.
+    """
+    xp, width = backend.xp, min(MOST_AXES, flats.drops.shape[1], whole.drops.shape[1])
+    beyond = flats.beyond[:, :width] + FLOOR * flats.variances[:, :1]
+    drops = xp.where(beyond < THIN * whole.beyond[:, :width], flats.drops[:, :width], 1)
+    usual = (sizes @ (drops < THIN)).argmax()
+    exact = xp.where(drops.min(axis=1) < EXACT, drops.argmin(axis=1) + 1, 0)
+    return xp.where(drops[:, usual] < THIN, usual + 1, exact).astype(xp.int32)
