@@ -63,7 +63,10 @@ def leiden(X: np.ndarray, count: int | None = None) -> np.ndarray:
 def subspaces(X: np.ndarray, count: int) -> np.ndarray:
     """Sparse subspace clustering by orthogonal matching pursuit (You, Robinson and Vidal), with ten atoms."""
     from scipy.sparse import csr_matrix
-    from sklearn.cluster import spectral_clustering
+    from scipy.sparse.csgraph import laplacian
+    from scipy.sparse.linalg import eigsh
+    from sklearn.cluster import KMeans
+    from sklearn.preprocessing import normalize
 
     X, n = X / np.linalg.norm(X.astype(float), axis=1, keepdims=True), len(X)
     atoms, left = np.arange(n)[:, None], X
@@ -77,8 +80,8 @@ def subspaces(X: np.ndarray, count: int) -> np.ndarray:
     graph = csr_matrix(
         (abs(weights).ravel(), (np.repeat(np.arange(n), chosen.shape[1]), atoms[:, 1:].ravel())), (n, n)
     )
-    with warnings.catch_warnings(action="ignore"):
-        return spectral_clustering(graph + graph.T, n_clusters=count, eigen_solver="lobpcg", random_state=0)
+    vectors = eigsh(laplacian(graph + graph.T, normed=True), count, which="SA", tol=1e-4, v0=np.ones(n))[1]
+    return KMeans(count, n_init=5, random_state=0).fit_predict(normalize(vectors))
 
 
 def cuml_spectral(X: np.ndarray, count: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends.arrays import on_device
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._cloud.gaps import part_at_gaps
 from mmc_gpu._cloud.prepare import Cloud, prepare
@@ -137,7 +138,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         """Cluster X, of shape (n, d), on the host or on a GPU. `y` is ignored."""
         options = self._checked_options()
         is_graph = options.affinity == "precomputed"
-        like = X.data if is_graph and hasattr(X, "nnz") else X
+        like = X.data if is_graph and on_device(getattr(X, "data", None)) else X  # a cupyx matrix
         with select_backend(self.device, like) as backend:
             job = Job(backend, options, self.verbose)
             if is_graph:

@@ -14,12 +14,12 @@ from mmc_gpu._spectral.hierarchy import Hierarchy, Level
 # Links, in mean degrees of a point, that are presumed across every cut. They keep a sealed speck's contrast
 # small, and give some to a single row with many copies.
 UNSEEN_OUTER, UNSEEN_INNER = 0.1, 0.03
-# The contrast that parts need to beat the graph as one cluster. It rises with that of groups of about a
-# neighbourhood's size, since chance gives more to the parts of a plane than to those of a solid.
-WHOLE, MOST_WHOLE, FINE = 0.7, 1.2, (16, 64)
-CLEAR = 3.0  # more contrast says nothing more, or a remote group would beat its own distinct parts
+# The contrast that parts need to beat the graph as one cluster is this, plus what even the dull groups of about
+# a neighbourhood's size have: chance gives more to the parts of a plane than to those of a solid.
+WHOLE, WHOLE_RANGE, FINE = 1.1, (0.5, 1.2), (16, 64)
+CLEAR = 3.0  # more contrast counts for no more, or a remote group would beat its own distinct parts
+SEALED = 5.0  # the contrast by which the toll for being small has faded, so that rare classes are kept
 TOLL_ABOVE, TOLL_BELOW = 2.5, 1.5  # for each factor of e from the usual size; lumping is the worse fault
-MOST_TOLL_BELOW = 3.0  # so that a group which stands clear is a cluster beside others of any size
 WORST = -1.0  # the contrast after tolls at which a group's points are better off with their neighbours
 GRID = 2.0**16  # running sums are taken in integers, since floats may round differently from run to run
 
@@ -40,8 +40,8 @@ def stable_groups(backend: Backend, hierarchy: Hierarchy, smallest: int, unit: f
     for level, contrast in zip(levels, contrasts, strict=True):
         mass = level.mass[level.merged]
         excess = xp.log(mass) - usual
-        toll = xp.maximum(TOLL_ABOVE * excess, xp.minimum(-TOLL_BELOW * excess, MOST_TOLL_BELOW))
-        worth = mass * (contrast - toll - WORST)
+        below = TOLL_BELOW * xp.maximum(-excess, 0) * xp.clip((SEALED - contrast) / (SEALED - CLEAR), 0, 1)
+        worth = mass * (xp.minimum(contrast, CLEAR) - xp.maximum(TOLL_ABOVE * excess, below) - WORST)
         best = Groups(backend, level.parents, len(level.mass)).sum(best)
         takes.append(level.merged[worth > best[level.merged]])
         best[level.merged] = xp.maximum(best[level.merged], worth)
@@ -59,16 +59,17 @@ def _contrasts(backend: Backend, level: Level, total: float, smallest: int, unit
     xp, mass = backend.xp, level.mass[level.merged]
     inner = (level.joints / unit + UNSEEN_INNER) / level.sides
     outer = (level.outer[level.merged] / unit + UNSEEN_OUTER) * total / (mass * xp.maximum(total - mass, 1))
-    return xp.where(mass < smallest, -xp.inf, xp.minimum(xp.log(inner / outer), CLEAR))
+    return xp.where(mass < smallest, -xp.inf, xp.log(inner / outer))
 
 
 def _whole_contrast(backend: Backend, levels: list[Level], contrasts: list[Array]) -> Array:
     xp = backend.xp
     mass, every = xp.concatenate([level.mass[level.merged] for level in levels]), xp.concatenate(contrasts)
     is_fine = (mass >= FINE[0]) & (mass < FINE[1]) & (every > -xp.inf)
-    return xp.clip(
-        WHOLE + xp.where(is_fine, every, 0).sum() / xp.maximum(is_fine.sum(), 1), WHOLE, MOST_WHOLE
-    )
+    fine, count = xp.where(is_fine, every, 0), xp.maximum(is_fine.sum(), 1)
+    mean = fine.sum() / count
+    spread = xp.sqrt((xp.square(fine - mean) * is_fine).sum() / count)
+    return xp.clip(WHOLE + mean - spread, *WHOLE_RANGE)
 
 
 def _usual_log_size(backend: Backend, levels: list[Level], contrasts: list[Array]) -> Array:
@@ -78,7 +79,7 @@ def _usual_log_size(backend: Backend, levels: list[Level], contrasts: list[Array
     for level, contrast in zip(levels, contrasts, strict=True):
         sums = Groups(backend, level.parents, len(level.mass)).sum(sums)
         mass = level.mass[level.merged]
-        made = xp.rint(GRID * mass[:, None] * xp.stack([xp.maximum(contrast, 0), xp.log(mass)], axis=1))
+        made = xp.rint(GRID * mass[:, None] * xp.stack([xp.clip(contrast, 0, CLEAR), xp.log(mass)], axis=1))
         heights.append(level.heights[level.merged])
         steps.append((made - sums[level.merged]).astype(xp.int64))
         sums[level.merged] = made

@@ -31,8 +31,9 @@ def read_tangents(
     points, n = cloud.points.astype(xp.float32, copy=False), len(ids)
     whole = fit_flats(backend, points, xp.arange(0, n, -(-n // (4 * SAMPLE)), dtype=xp.int32)[None])
     probes = fit_flats(backend, points, neighbourhoods(backend, ids, PROBES))
-    # Real embeddings often drop a little after an axis or two, but not after several.
-    is_thin = (probes.drops < xp.where(xp.arange(probes.drops.shape[1]) < 3, THIN, CLEAR)).any(axis=1)
+    # Real embeddings often drop a little after an axis or two, and near-duplicates drop at the very end.
+    drops = probes.drops[:, : 2 * MOST_AXES]
+    is_thin = (drops < xp.where(xp.arange(drops.shape[1]) < 3, THIN, CLEAR)).any(axis=1)
     if float(is_thin.mean()) < PROMISING:
         return None
     flats, claims = grow_mixture(backend, points, ids)

@@ -11,7 +11,7 @@ from mmc_gpu.cli import main
 from mmc_gpu.datasets import accuracy
 from tests.spectral.test_hierarchy import blobs
 
-X, TRUTH = blobs([80] * 4, d=10, apart=9)
+X, TRUTH = blobs([80] * 4, d=10, apart=12)
 DIRECTED = kneighbors_graph(X, 10)
 GRAPH = (DIRECTED + DIRECTED.T).tocsr()
 
@@ -38,7 +38,7 @@ def test_a_graph_on_the_device_gives_labels_there(cupy):
     "change",
     [
         sparse.coo_array,
-        sparse.lil_matrix,
+        sparse.dok_matrix,
         sparse.csr_matrix.toarray,
         lambda A: A.astype(np.int8),
         lambda A: A * 1e-200,

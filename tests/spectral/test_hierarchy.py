@@ -110,6 +110,13 @@ def test_a_shapeless_cloud_is_one_cluster(n, d):
     assert np.mean(mmc_gpu.cluster(np.random.default_rng(n).normal(size=(n, d)), device="cpu") == 0) > 0.99
 
 
+def test_faint_topics_among_diffuse_points_are_not_one_cluster():
+    """As in free text, where many documents belong to no topic."""
+    X, truth = blobs([25] * 24 + [1] * 900, d=60, apart=30)
+    labels = mmc_gpu.cluster(X + np.random.default_rng(1).normal(0, 3.2, X.shape), device="cpu")
+    assert mmc_gpu.datasets.accuracy(truth[:600], labels[:600]) > 0.6
+
+
 def test_copies_carry_their_weight(device):
     X, truth = blobs([150, 150, 1])
     X, truth = (np.r_[each, np.repeat(each[-1:], 200, axis=0)] for each in (X, truth))
