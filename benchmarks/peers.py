@@ -55,7 +55,7 @@ def leiden(X: np.ndarray, count: int | None = None) -> np.ndarray:
 
     cells = scanpy.AnnData(X.astype(np.float32))
     with warnings.catch_warnings(action="ignore"):
-        scanpy.pp.neighbors(cells, use_rep="X")
+        scanpy.pp.neighbors(cells, use_rep="X", transformer="sklearn")
         scanpy.tl.leiden(cells, flavor="leidenalg")
     return cells.obs["leiden"].to_numpy(int)
 

@@ -3,11 +3,20 @@
 import math
 
 import numpy as np
+from numba import njit
 
 from mmc_gpu.kernels._kernel import Count, kernel, my_items
 
 TAILS = 8.0  # degrees of freedom of Student's t, so that a flat can claim points beyond its sample
 MOST_LEVERAGE = 0.9  # a point that makes an axis by itself has a leverage of 1
+
+
+@njit(fastmath={"reassoc"})  # or the sum could not use vector instructions
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for axis in range(len(first)):
+        total += first[axis] * second[axis]
+    return total
 
 
 @kernel
@@ -48,14 +57,11 @@ def choose_flats(
                 is_new &= homes[ids[point, before]] != flat
             if not is_new:
                 continue
-            across, along = 0.0, 0.0
             for axis in range(width):
                 offset[axis] = np.float64(points[point, axis]) - np.float64(centres[flat, axis])
-                across += offset[axis] * offset[axis]
+            across, along = _dot(offset, offset), 0.0
             for row in range(ranks[flat]):
-                step = 0.0
-                for axis in range(width):
-                    step += offset[axis] * bases[flat, row, axis]
+                step = _dot(offset, bases[flat, row])
                 across -= step * step
                 along += step * step / variances[flat, row]
             across = max(across, 0.0) / ((width - ranks[flat]) * noises[flat])
