@@ -14,8 +14,8 @@ from mmc_gpu._spectral.hierarchy import Hierarchy, Level
 # Links, in mean degrees of a point, that are presumed across every cut. They keep a sealed speck's contrast
 # small, and give some to a single row with many copies.
 UNSEEN_OUTER, UNSEEN_INNER = 0.1, 0.03
-# The contrast that parts need to beat the graph as one cluster is this, plus what even the dull groups of about
-# a neighbourhood's size have: chance gives more to the parts of a plane than to those of a solid.
+# The contrast that parts need to beat the graph as one cluster is this, plus what even the dull groups of
+# about a neighbourhood's size have: chance gives more to the parts of a plane than to those of a solid.
 WHOLE, WHOLE_RANGE, FINE = 1.1, (0.5, 1.2), (16, 64)
 CLEAR = 3.0  # more contrast counts for no more, or a remote group would beat its own distinct parts
 SEALED = 5.0  # the contrast by which the toll for being small has faded, so that rare classes are kept
