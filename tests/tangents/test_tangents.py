@@ -112,9 +112,9 @@ def test_lumps_that_are_thin_in_different_dimensions_are_no_manifolds():
 
 
 def test_points_whose_flats_all_starved_still_get_a_label():
-    X, truth = crossing_flats(6000, 3, 4, 2, 30)
-    specks = np.random.default_rng(0).normal(0, 20, (12, 1, 30)) + X[:33] / 100
+    X, truth = crossing_flats(20_000, 3, 4, 2, 30)
+    specks = np.random.default_rng(0).normal(0, 20, (40, 1, 30)) + X[:33] / 100
     model = MultiManifoldClustering(device="cpu").fit(np.vstack([X, *specks]))
     assert model.settings_["model"] == "tangents"
-    assert accuracy(truth, model.labels_[:6000]) > 0.98
+    assert accuracy(truth, model.labels_[:20_000]) > 0.98
     assert model.cut(3).min() == 0
