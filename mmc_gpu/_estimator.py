@@ -235,12 +235,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     def _cut(self, backend: Backend, count: int | None) -> Array:
         """A label for each distinct point, numbered by falling size."""
-        cloud, options, labels, smallest = (
-            self._cloud,
-            self._options,
-            self._model.cut(backend, count and int(count)),
-            1,
-        )
+        cloud, options, smallest = self._cloud, self._options, 1
+        labels = self._model.cut(backend, count and int(count))
         if count is None:
             smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
             if options.max_gap is not None:

@@ -134,3 +134,11 @@ def test_predict_sees_the_axes_that_were_projected_away(device, d):
 def test_a_count_may_be_a_narrow_integer():
     X = datasets.make("two_spheres", 1500)[0]
     np.testing.assert_array_equal(*(cluster(X, count, device="cpu") for count in (np.int8(9), 9)))
+
+
+@pytest.mark.parametrize("affinity", ["tangent", "path"])
+def test_a_remote_point_belongs_nowhere_on_any_back_end(device, affinity):
+    X = datasets.make("three_lines", 600, noise=0.001)[0]
+    model = MultiManifoldClustering(affinity=affinity, device=device).fit(np.r_[X, X[:1] + 9])
+    assert model.probabilities_[-1] == 0 < model.probabilities_.mean()
+    assert model.predict(X[:1] - 500).tolist() == [-1]

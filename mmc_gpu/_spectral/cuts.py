@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mmc_gpu._arrays.groups import count_pairs
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import nearest_others
@@ -98,10 +99,9 @@ def _directions(backend: Backend, rows: Array) -> Array:
 
 def _settle(network: Network, labels: Array, count: int, piece: Array) -> Array:
     """Divide the parts that span components, then merge down to `count`."""
-    xp = network.backend.xp
-    keys, parts = xp.unique(labels.astype(xp.int64) << 32 | piece, return_inverse=True)
-    parts = parts.astype(xp.int32)
-    return merge(network.contract(parts, len(keys)), count)[parts]
+    _, _, sizes, parts = count_pairs(network.backend, labels, piece)
+    parts = parts.astype(network.backend.xp.int32)
+    return merge(network.contract(parts, len(sizes)), count)[parts]
 
 
 def _cost(network: Network, labels: Array, count: int) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
 
@@ -43,7 +44,7 @@ def firmness(backend: Backend, graph: Sparse, labels: Array) -> Array:
     """The weight of each node's links within its cluster, over the mean there, and at most 1."""
     xp, (rows, columns, weights) = backend.xp, weighted.entries(graph)
     own = _row_sums(backend, graph, weights * (labels[rows] == labels[columns]))
-    usual = xp.bincount(labels + 1, own)[labels + 1] / xp.bincount(labels + 1, xp.ones(len(own)))[labels + 1]
+    usual = Groups(backend, labels + 1, int(labels.max()) + 2).mean(own)[labels + 1]
     return xp.where(own < usual, own / (usual + 1e-300), 1.0)
 
 

@@ -44,7 +44,7 @@ class GraphModel:
             return xp.full(len(self.copies), -1, xp.int32)
         network = Network(backend, self.graph, self.copies, 0)
         self.hierarchy = self.hierarchy or grow_hierarchy(network)
-        unit = float(weighted.degrees(backend, self.graph).mean()) or 1.0
+        unit = float(self.hierarchy.levels[0].outer.mean()) or 1.0
         stable = stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, unit)
         labels = adopt(backend, self.graph, stable)
         if count is not None:

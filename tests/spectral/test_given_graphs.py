@@ -51,9 +51,9 @@ def test_format_unit_and_loops_do_not_matter(change):
 
 
 @pytest.mark.parametrize("count", [None, 1, 4, 7])
-def test_nodes_without_links_are_clutter_or_get_a_label(count):
+def test_nodes_without_links_are_clutter_or_get_a_label(device, count):
     labels = mmc_gpu.cluster(
-        sparse.block_diag([GRAPH, sparse.csr_matrix((9, 9))]), count, affinity="precomputed", device="cpu"
+        sparse.block_diag([GRAPH, sparse.csr_matrix((9, 9))]), count, affinity="precomputed", device=device
     )
     assert set(labels) == set(range(count) if count else range(-1, 4))
     assert count != 4 or accuracy(TRUTH, labels[:320]) > 0.97

@@ -144,3 +144,13 @@ def test_strays_are_clutter_and_belong_nowhere(device):
     assert np.array_equal(model.labels_ < 0, np.arange(408) >= 400)
     assert np.array_equal(model.probabilities_ > 0, model.labels_ >= 0)
     assert model.predict(np.r_[X[:1] + 0.1, 3 * strays[:1]]).tolist() == [model.labels_[0], -1]
+
+
+@pytest.mark.parametrize("count", [15, 20, 30])
+def test_many_clusters_come_from_the_tree_alone(device, monkeypatch, count):
+    monkeypatch.setattr("mmc_gpu._spectral.model.MOST_CLUSTERS", 10)
+    X, truth = blobs([10] * 20)
+    model = MultiManifoldClustering(count, affinity="neighbors", device=device).fit(X)
+    assert "eigenvectors" not in model.libraries_
+    assert model.n_clusters_ == count
+    assert len(set(zip(truth, model.labels_, strict=True))) == max(count, 20)

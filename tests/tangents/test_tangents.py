@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import mmc_gpu
 from mmc_gpu import MultiManifoldClustering
 from mmc_gpu._tangents.flats import fit_flats
-from mmc_gpu._tangents.mixture import COUNTED_AXES, claim
+from mmc_gpu._tangents.mixture import COUNTED_AXES, claim, grow_mixture
 from mmc_gpu.datasets import accuracy, crossing_flats
 from mmc_gpu.kernels.tangents import TAILS
 
@@ -118,3 +118,17 @@ def test_points_whose_flats_all_starved_still_get_a_label():
     assert model.settings_["model"] == "tangents"
     assert accuracy(truth, model.labels_[:20_000]) > 0.98
     assert model.cut(3).min() == 0
+
+
+def test_points_left_with_no_flat_take_the_nearest(device, monkeypatch):
+    def starving(*arguments):
+        flats, claims = grow_mixture(*arguments)
+        claims.homes[::20] = -1
+        return flats, claims
+
+    monkeypatch.setattr("mmc_gpu._tangents.route.grow_mixture", starving)
+    X, truth = crossing_flats(450, 3, 4, 2, 12)
+    model = MultiManifoldClustering(3, device=device).fit(X)
+    assert model.settings_["model"] == "tangents"
+    assert accuracy(truth, model.labels_) > 0.95
+    assert set(model.cut(1)) == {0}
