@@ -1,29 +1,40 @@
-"""Check the CUDA path on a real GPU, within eight minutes: python -m benchmarks.gpu_check
+"""Check the CUDA path on a real GPU, within ten minutes: python -m benchmarks.gpu_check
 
-It runs `pytest -m gpu`, compares CUDA's labels with the CPU's, and times each stage. Every part has a
-process and a time limit of its own, so that a crash or a hang in one loses nothing of the others.
+It times the first call, runs `pytest -m gpu`, compares CUDA's labels with the CPU's, and times each stage and
+each of our kernels. Every part has a process and a time limit of its own, so that a crash or a hang in one
+loses nothing of the others.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import repeat
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import mmc_gpu
+from benchmarks.neighbors import TOPICS, embeddings
 from mmc_gpu import datasets
+from mmc_gpu._backends.cuda import CudaBackend
 from mmc_gpu._backends.select import describe
 
 ROOT = Path(__file__).parents[1]
-SECONDS = {"tests": 190, "labels": 140, "timings": 130}
+# Parts in one row mostly wait for compilers, so they run side by side. Timings have the GPU to themselves.
+SCHEDULE = [(["first call"], 80), (["timings"], 90), (["embeddings"], 130), (["tests", "labels"], 280)]
 COMPARED_POINTS = 20_000
-TIMED_POINTS = (10**5, 10**6, 10**7)
+TIMED_POINTS, EMBEDDED_POINTS = (10**5, 10**6, 10**7), (10**5, 10**6)
 AGREEMENT = 0.995  # the processors round sums differently, which may move a few points at a crossing
 
 
@@ -56,6 +67,27 @@ def _blobs(n: int) -> tuple[np.ndarray, np.ndarray]:
     return centres[labels] + generator.standard_normal((n, 128), np.float32), labels
 
 
+def time_first_call(n: int = TIMED_POINTS[0]) -> bool:
+    """It starts from an empty cache if `main` made the process."""
+    import cupy
+
+    points, start = cupy.asarray(datasets.town(n)[0]), time.perf_counter()
+    mmc_gpu.cluster(points, device="cuda")
+    seconds, cache = (
+        time.perf_counter() - start,
+        Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")),
+    )
+    compiled = len(list(cache.expanduser().glob("*.cubin")))
+    print(f"first call, town of {n:,} points: {seconds:.1f} s, {compiled} kernels compiled")
+    return True
+
+
+def time_embeddings(sizes: Sequence[int] = EMBEDDED_POINTS) -> bool:
+    for n in sizes:
+        _time_fit(f"{TOPICS} topics in 128 dimensions", *embeddings(n, 128), n_clusters=TOPICS)
+    return True
+
+
 def time_stages(sizes: Sequence[int] = TIMED_POINTS) -> bool:
     """Warm, with device arrays in and out."""
     for n in sizes:
@@ -79,32 +111,78 @@ def _time_fit(name: str, X: np.ndarray, truth: np.ndarray, n_clusters: int | Non
     memory = pool.total_bytes() / 2**30
     print(f"{name}, {len(X):,} points: {seconds:.3f} s, {memory:.2f} GiB pooled, accuracy {accuracy:.4f}")
     print("    " + ", ".join(f"{stage} {spent:.3f}" for stage, spent in model.timings_.items()))
+    kernels, wall = _time_kernels(model, points)
+    print(
+        f"    busy in our kernels for {kernels.total():.1f} of {wall:.1f} ms; libraries' are not timed"
+    )
+    print("    " + ", ".join(f"{name} {spent:.2f}" for name, spent in kernels.most_common()))
 
 
-def run_part(part: str) -> str:
+def _time_kernels(model: mmc_gpu.MultiManifoldClustering, points: Any) -> tuple[Counter[str], float]:
+    """Milliseconds between events around each of our launches, by kernel, and those of the whole fit.
+
+    A span includes the wait for its launch if the device was idle, so it is an upper bound.
+    """
+    import cupy
+
+    spans, spent = [], Counter[str]()
+
+    def timed(launch: Any) -> Any:
+        def run(backend: CudaBackend, kernel: Any, *arguments: Any) -> None:
+            start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+            start.record()
+            launch(backend, kernel, *arguments)
+            stop.record()
+            spans.append((f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}", start, stop))
+
+        return run
+
+    with ExitStack() as patches:
+        for name in ("launch", "run"):
+            patches.enter_context(mock.patch.object(CudaBackend, name, timed(getattr(CudaBackend, name))))
+        began = time.perf_counter()
+        model.fit(points)
+        wall = 1000 * (time.perf_counter() - began)
+    for name, start, stop in spans:
+        spent[name] += cupy.cuda.get_elapsed_time(start, stop)
+    return spent, wall
+
+
+def run_part(part: str, seconds: int, cache: str) -> str:
     if part == "tests":  # a file whose imports are missing must not stop the others
         arguments = ["pytest", "-m", "gpu", "-q", "--tb=short", "--continue-on-collection-errors"]
     else:
         arguments = ["benchmarks.gpu_check", "--part", part]
+    command, environment = [sys.executable, "-u", "-m", *arguments], os.environ | {"CUPY_CACHE_DIR": cache}
     print(f"\n== {part}", flush=True)
     try:
-        result = subprocess.run([sys.executable, "-u", "-m", *arguments], cwd=ROOT, timeout=SECONDS[part])
+        result = subprocess.run(command, cwd=ROOT, env=environment, timeout=seconds)
     except subprocess.TimeoutExpired:
-        return f"stopped after {SECONDS[part]} s"
+        return f"stopped after {seconds} s"
     return f"failed with status {result.returncode}" if result.returncode else "passed"
 
 
 def main() -> int:
-    parts = {"labels": compare_labels, "timings": time_stages}
+    parts = {
+        "first call": time_first_call,
+        "labels": compare_labels,
+        "timings": time_stages,
+        "embeddings": time_embeddings,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, help="run one part, with no time limit")
-    if part := parser.parse_args().part:
-        return not parts[part]()
-    facts = describe()
+    parser.add_argument("--cache", help="an empty folder in which to keep the compiled kernels")
+    arguments = parser.parse_args()
+    if arguments.part:
+        return not parts[arguments.part]()
+    facts, outcomes = describe(), {}
     print("\n".join(f"{name}: {value}" for name, value in facts.items()), flush=True)
     if facts["device"] != "cuda":
         sys.exit("Nothing was checked: there is no usable GPU.")
-    outcomes = {part: run_part(part) for part in SECONDS}
+    with tempfile.TemporaryDirectory() as spare, ThreadPoolExecutor() as threads:
+        for row, seconds in SCHEDULE:
+            results = threads.map(run_part, row, repeat(seconds), repeat(arguments.cache or spare))
+            outcomes |= zip(row, results, strict=True)
     print("\n" + "\n".join(f"{part}: {outcome}" for part, outcome in outcomes.items()))
     return set(outcomes.values()) != {"passed"}
 

@@ -7,11 +7,20 @@ Nothing here is a measurement of a GPU. It needs g++ and the `emulator` extra.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+from unittest import mock
 
-import mmc_gpu
-from mmc_gpu import datasets
+import numpy as np
+from sklearn.datasets import make_blobs
+
+from mmc_gpu import MultiManifoldClustering, datasets
+from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._backends.lloyd import lloyd
+from mmc_gpu._search.cells import CellFile
 from mmc_gpu.kernels import launch
+from mmc_gpu.kernels.programs import on_cpu, on_cuda
 from tests.emulator import nvrtc
 from tests.emulator.double import emulated_gpu
 
@@ -35,30 +44,85 @@ def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
-def kernel_rows(dimension: int) -> Iterable[tuple[object, ...]]:
-    yield "kernel", "threads per item", "block", "registers", "shared B", "stack B", "spills B", "occupancy"
-    for path in nvrtc.sources():
-        compiled = nvrtc.compile_source(launch.source(path), launch.compile_options(dimension, "double"))
-        for name, kernel in launch.declarations(path).items():
-            used = compiled[name]
-            figures = (used.registers, used.shared, used.stack, used.spills)
-            share = f"{occupancy(used, kernel.block):.0%}"
-            yield f"`{name}`", kernel.threads_per_item, kernel.block, *figures, share
+def topics(n: int, spread: float) -> np.ndarray:
+    return make_blobs(n, 128, centers=50, cluster_std=spread, random_state=0)[0].astype(np.float32)
 
 
-def job_rows(n: int) -> Iterable[tuple[object, ...]]:
-    yield "job", "points", "launches of our kernels", "array operations", "waits", "bytes to the host"
-    spheres, town = datasets.make("two_spheres", n)[0], datasets.town(n)[0]
-    for name, X, options in [
-        ("two spheres", spheres, {"n_clusters": 2}),
-        ('two spheres, `affinity="path"`', spheres, {"n_clusters": 2, "affinity": "path"}),
-        ("town, no count", town, {}),
-    ]:
-        with emulated_gpu(sanitized_launches=0, memory=JOB_MEMORY) as gpu:
-            import cupy
+JOBS: dict[str, tuple[Callable[[], np.ndarray], dict[str, Any]]] = {
+    "town, no count": (lambda: datasets.town(20_000)[0], {}),
+    "two spheres": (lambda: datasets.make("two_spheres", 20_000)[0], {"n_clusters": 2}),
+    "the same by paths": (
+        lambda: datasets.make("two_spheres", 5000)[0],
+        {"n_clusters": 2, "affinity": "path"},
+    ),
+    "50 topics": (lambda: topics(3000, 4), {"n_clusters": 50}),
+    "50 topics that overlap": (lambda: topics(3000, 14), {"n_clusters": 50}),
+}
 
-            mmc_gpu.cluster(cupy.asarray(X), device="cuda", **options)
-        yield name, n, gpu.launches.total(), gpu.array_operations, gpu.synchronisations, sum(gpu.downloads)
+
+class Counts(NamedTuple):
+    points: int
+    launches: int
+    operations: int
+    waits: int
+    kernels: int
+    phases: int
+    bytes_per_point: int
+    long_sorts: int  # of at least as many keys as there are points
+    libraries: dict[str, str]
+
+
+def count(job: str, counts_traffic: bool = True) -> Counts:
+    make, options = JOBS[job]
+    X, model = make(), MultiManifoldClustering(device="cuda", **options)
+    with emulated_gpu(sanitized_launches=0, memory=JOB_MEMORY, counts_traffic=counts_traffic) as gpu:
+        import cupy
+
+        model.fit(cupy.asarray(X))
+    asked = gpu.launches.total(), gpu.array_operations, gpu.synchronisations, len(gpu.kernels), gpu.phases
+    return Counts(
+        len(X), *asked, gpu.traffic // len(X), sum(size >= len(X) for size in gpu.sorts), model.libraries_
+    )
+
+
+def job_rows() -> Iterable[tuple[object, ...]]:
+    yield (
+        "job",
+        "points",
+        "launches",
+        "array operations",
+        "waits",
+        "kernels",
+        "phases",
+        "B per point",
+        "long sorts",
+    )
+    for job in JOBS:
+        yield job, *count(job)[:-1]
+
+
+def program_sources() -> dict[Callable[..., None], str]:
+    """Each program as CUDA source, for the arguments that small jobs on the CPU first give it."""
+    with mock.patch.object(on_cpu, "_compiled", wraps=on_cpu._compiled) as compiled:
+        town = MultiManifoldClustering(device="cpu").fit(datasets.town(3000)[0])
+        town.cut(3), town.affinity_matrix_
+        X = topics(600, 14)
+        MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
+        lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))
+        CellFile(CpuBackend(), X, X, 4)
+    return {call.args[0]: on_cuda.kernel_source(*call.args) for call in reversed(compiled.call_args_list)}
+
+
+def kernel_rows() -> Iterable[tuple[object, ...]]:
+    yield "kernel", "seconds to compile", "registers", "shared B", "stack B", "spills B", "occupancy"
+    units = [(launch.source(path), launch.compile_options(4, "double")) for path in nvrtc.sources()]
+    for source, options in units + [(source, on_cuda.OPTIONS) for source in program_sources().values()]:
+        start = time.process_time()
+        compiled = nvrtc.compile_source(source, options)
+        seconds = f"{time.process_time() - start:.1f}"
+        for name, used in compiled.items():
+            share = f"{occupancy(used, launch.DEFAULT_BLOCK):.0%}"
+            yield f"`{name}`", seconds, used.registers, used.shared, used.stack, used.spills, share
 
 
 def print_table(rows: Iterable[tuple[object, ...]]) -> None:
@@ -71,11 +135,11 @@ def print_table(rows: Iterable[tuple[object, ...]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dimension", type=int, default=3, help="to compile the kernels for")
-    parser.add_argument("--points", type=int, default=5000, help="in each counted job")
-    arguments = parser.parse_args()
-    print_table(kernel_rows(arguments.dimension))
-    print_table(job_rows(arguments.points))
+    parser.add_argument("--only", choices=["kernels", "jobs"])
+    only = parser.parse_args().only
+    for name, rows in (("kernels", kernel_rows), ("jobs", job_rows)):
+        if only in (None, name):
+            print_table(rows())
 
 
 if __name__ == "__main__":

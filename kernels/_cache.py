@@ -14,7 +14,8 @@ import numba
 
 def cached_jit(function: Callable[..., None]) -> Any:
     """Compile on first use, keeping the code where Numba would, else in `spare_folder`, else in memory."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # Numba finds no folder that it can write
         compiled.enable_caching()
         return compiled

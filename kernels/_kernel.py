@@ -43,36 +43,42 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     compiled = cached_jit(function)
     seconds_per_item = math.inf  # in the last launch; it decides who does the work, never the result
 
-    def run(start: int, stop: int, arguments: tuple[Any, ...]) -> None:
-        nonlocal seconds_per_item
-        began = perf_counter()
-        compiled((start, stop), *arguments)
-        seconds_per_item = (perf_counter() - began) / (stop - start)
-
     @functools.wraps(function)
     def launch(count: int, *arguments: Any) -> None:
-        if not (count := int(count)):
-            return
-        seconds = count * seconds_per_item
-        useful = int(min(count, seconds / (2 * WAKE_SECONDS)))
-        if useful < 2 or (threads := min(useful, thread_count())) == 1:
-            return run(0, count, arguments)
-        waiting = _shares(count, seconds, threads)
+        def run(start: int, stop: int) -> None:
+            nonlocal seconds_per_item
+            began = perf_counter()
+            compiled((start, stop), *arguments)
+            seconds_per_item = (perf_counter() - began) / (stop - start)
 
-        def work() -> None:
-            while True:
-                try:
-                    start, stop = waiting.popleft()
-                except IndexError:
-                    return
-                run(start, stop, arguments)
-
-        try:
-            work_together(work, threads - 1)
-        finally:
-            waiting.clear()  # after an interrupt, the helpers stop too
+        share_out(run, 0, int(count), seconds_per_item)
 
     return launch
+
+
+def share_out(run: Callable[[int, int], object], start: int, stop: int, seconds_per_item: float) -> None:
+    """Call `run` on stretches of the items, with as many threads as are worth waking."""
+    if not (count := stop - start):
+        return
+    seconds = count * seconds_per_item
+    useful = int(min(count, seconds / (2 * WAKE_SECONDS)))
+    if useful < 2 or (threads := min(useful, thread_count())) == 1:
+        run(start, stop)
+        return
+    waiting = _shares(count, seconds, threads)
+
+    def work() -> None:
+        while True:
+            try:
+                first, last = waiting.popleft()
+            except IndexError:
+                return
+            run(start + first, start + last)
+
+    try:
+        work_together(work, threads - 1)
+    finally:
+        waiting.clear()  # after an interrupt, the helpers stop too
 
 
 def _shares(count: int, seconds: float, threads: int) -> deque[Count]:

@@ -52,7 +52,7 @@ C_TYPES: dict[str, type] = {
 
 _HOST_NUMBERS: Any = (int, float, np.number, np.bool_)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_INCLUDE = re.compile(r'#include "([\w.]+)"')
+_INCLUDE = re.compile(r'#include "([\w./]+)"')
 _DECLARATION = re.compile(
     r'extern\s+"C"\s+__global__\s+void\s+(?:__launch_bounds__\((?P<block>\d+)[^)]*\)\s*)?'
     r"(?P<name>\w+)\s*\((?P<parameters>[^)]*)\)\s*\{(?P<body>.*?)^\}",

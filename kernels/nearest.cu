@@ -59,12 +59,13 @@ __device__ inline long long insert(long long held, long long key, unsigned offer
     return held;
 }
 
-// The least `wanted` keys above `after`, one per lane. `waiting[level][lane]` holds the key of a child not
+// The least `wanted` keys between `after` and `bound`, one per lane. `waiting[level][lane]` holds the key of a child not
 // yet visited. A lane touches only its own column, so no barrier is needed.
 __device__ inline long long walk(
-    const double* query, const Tree& tree, long long after, int wanted, long long (*waiting)[WARP]) {
+    const double* query, const Tree& tree, long long after, long long bound, int wanted,
+    long long (*waiting)[WARP]) {
     const int lane = lane_index();
-    long long held = NO_KEY, limit = NO_KEY, node = tree.root;
+    long long held = NO_KEY, limit = bound, node = tree.root;
     int level = -1;
     int first_child = 0;  // lane i keeps that of level i
     while (true) {
@@ -75,7 +76,7 @@ __device__ inline long long walk(
         } else {
             const long long key = lane < children ? point_key(query, tree, start + lane) : NO_KEY;
             held = insert(held, key, __ballot_sync(ALL_LANES, key > after && key < limit));
-            limit = __shfl_sync(ALL_LANES, held, wanted - 1);
+            limit = min(bound, __shfl_sync(ALL_LANES, held, wanted - 1));
         }
         int next = -1;
         while (level >= 0 && (next = nearest_lane(waiting[level][lane], limit)) < 0) --level;
@@ -87,25 +88,27 @@ __device__ inline long long walk(
 
 extern "C" __global__ void __launch_bounds__(128, 4) nearest_in_tree(
     long long count, const double* __restrict__ queries, const double* __restrict__ points,
-    const int* __restrict__ order, const double* __restrict__ lower, const double* __restrict__ upper,
-    const int* __restrict__ links, int leaves, int root, int k, int* __restrict__ ids,
-    float* __restrict__ squared) {
+    const double* __restrict__ lower, const double* __restrict__ upper, const int* __restrict__ links,
+    int leaves, int root, const int* __restrict__ order, bool has_order, double within, double absent,
+    bool only_missing, int k, int* ids, float* __restrict__ squared) {
     __shared__ long long waiting[WARPS][LEVELS][WARP];
     const long long item = warp_item();
     if (item >= count) return;
+    if (only_missing && __any_sync(ALL_LANES, lane_index() == 0 && ids[item * k] >= 0)) return;
     const Tree tree = {points, lower, upper, links, leaves, root};
     double query[DIM];
 #pragma unroll
     for (int axis = 0; axis < DIM; ++axis) query[axis] = queries[item * DIM + axis];
 
+    const long long bound = query[DIM - 1] == absent ? 0 : sort_key(within, 0x7fffffff);
     long long after = -1;
     for (int done = 0; done < k; done += WARP) {
         const int wanted = min(WARP, k - done);
-        const long long key = walk(query, tree, after, wanted, waiting[warp_index()]);
+        const long long key = walk(query, tree, after, bound, wanted, waiting[warp_index()]);
         if (lane_index() < wanted) {
             const long long slot = item * k + done + lane_index();
-            ids[slot] = order[(int)key];
-            squared[slot] = __int_as_float((int)(key >> 32));
+            ids[slot] = key == NO_KEY ? -1 : has_order ? order[(int)key] : (int)key;
+            squared[slot] = key == NO_KEY ? infinity() : __int_as_float((int)(key >> 32));
         }
         after = __shfl_sync(ALL_LANES, key, wanted - 1);
     }

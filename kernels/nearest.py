@@ -137,12 +137,16 @@ def nearest_in_tree(
     count: Count,
     queries: np.ndarray,
     points: np.ndarray,
-    order: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
     links: np.ndarray,
     leaves: int,
     root: int,
+    order: np.ndarray,
+    has_order: bool,
+    within: float,
+    absent: float,
+    only_missing: bool,
     axes: tuple[int, ...],
     k: int,
     ids: np.ndarray,
@@ -150,25 +154,45 @@ def nearest_in_tree(
 ) -> None:
     """Write each query's `k` nearest points, ranked by float32 squared distance and then by position.
 
-    `points` are in tree order, and `order` gives their ids. A node's `links` are the start and the stop of
-    its children, and the position of its first point. The children of the first `leaves` nodes are points.
+    The tree is a `boxes.Tree`. Ids are positions in it, unless `order` gives others. Beyond the squared
+    distance `within` they are -1, as are all those of a query whose last coordinate is `absent`.
+    If `only_missing`, a query whose first id is not -1 already is left alone.
     """
-    start, stop = count
-    packet = _table(len(axes)).view(np.float64)
+    query, stop = count
+    packet, rows = _table(len(axes)).view(np.float64), np.empty(WIDTH, np.int64)
     best, offers = _table(k), _table(MOST_CHILDREN + 3)
     heap = np.empty(len(links), np.int64)
-    bits = squared.view(np.int32)
-    for first in range(start, stop, WIDTH):
+    bits, bound = squared.view(np.int32), sort_keys(spread(within), POSITION)
+    last_key, best[k - 1, WIDTH - 1] = least(bound), NO_KEY
+    while query < stop:
+        lanes = 0
+        while query < stop and lanes < WIDTH:
+            if queries[query, len(axes) - 1] == absent:
+                for rank in range(k):
+                    ids[query, rank], squared[query, rank] = -1, np.inf
+            elif not only_missing or ids[query, 0] < 0:
+                rows[lanes], lanes = query, lanes + 1
+            query += 1
+        if not lanes:
+            return
         for lane in range(WIDTH):
             for axis in range(len(axes)):
-                packet[axis, lane] = queries[min(first + lane, stop - 1), axis]
-        # Any k points bound the search, and the last query's neighbours are probably close.
-        limit = spread(0)
-        for rank in range(k):
-            position = best[rank, WIDTH - 1] & POSITION if first > start else rank
-            limit = maximum(limit, sort_keys(_point_distances(packet, points, position, axes), POSITION))
-        _search(packet, limit, points, lower, upper, links, leaves, root, axes, heap, best, offers)
-        for lane in range(min(WIDTH, stop - first)):
+                packet[axis, lane] = queries[rows[min(lane, lanes - 1)], axis]
+        limit = bound
+        if best[k - 1, WIDTH - 1] != NO_KEY:  # any k points bound the search, and the last ones are close
+            limit = spread(0)
             for rank in range(k):
-                ids[first + lane, rank] = order[best[rank, lane] & POSITION]
-                bits[first + lane, rank] = best[rank, lane] >> 32
+                position = best[rank, WIDTH - 1] & POSITION
+                limit = maximum(limit, sort_keys(_point_distances(packet, points, position, axes), POSITION))
+        _search(
+            packet, minimum(limit, bound), points, lower, upper, links, leaves, root, axes, heap, best, offers
+        )
+        for lane in range(lanes):
+            row = rows[lane]
+            for rank in range(k):
+                key = best[rank, lane]
+                ids[row, rank], bits[row, rank] = key & POSITION, key >> 32
+                if key >= last_key:
+                    ids[row, rank], squared[row, rank] = -1, np.inf
+                elif has_order:
+                    ids[row, rank] = order[key & POSITION]

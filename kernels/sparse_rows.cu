@@ -12,19 +12,3 @@ extern "C" __global__ void multiply_rows(long long count, const long long* offse
         sum += weights[entry] * block[(long long)columns[entry] * width + column];
     product[item] = sum;
 }
-
-extern "C" __global__ void best_in_rows(long long count, const long long* offsets, const int* columns,
-                                        const double* scores, int* best, double* top) {
-    const long long row = thread_item();
-    if (row >= count) return;
-    int leader = -1;
-    double lead = 0.0;
-    for (long long entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
-        if (scores[entry] > lead) {
-            leader = columns[entry];
-            lead = scores[entry];
-        }
-    }
-    best[row] = leader;
-    top[row] = lead;
-}

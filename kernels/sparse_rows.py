@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmc_gpu.kernels._kernel import Count, kernel, my_items, my_rows
+from mmc_gpu.kernels._kernel import Count, kernel, my_rows
 
 
 @kernel
@@ -22,22 +22,3 @@ def multiply_rows(
             weight, source = weights[entry], columns[entry]
             for column in range(width):
                 product[row, column] += weight * block[source, column]
-
-
-@kernel
-def best_in_rows(
-    count: Count,
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    scores: np.ndarray,
-    best: np.ndarray,
-    top: np.ndarray,
-) -> None:
-    """Write each row's highest positive score to `top` and its first column to `best`; else 0 and -1."""
-    for row in my_items(count):
-        leader, lead = -1, 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            if scores[entry] > lead:
-                leader, lead = columns[entry], scores[entry]
-        best[row] = leader
-        top[row] = lead

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._backends.arrays import on_device
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._cloud.gaps import part_at_gaps
@@ -23,6 +23,19 @@ from mmc_gpu._segments import describe, rank_by_size
 from mmc_gpu._spectral.spectral import spectrum
 
 PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
+
+
+def _on_demand(compute: Callable[[Any, Backend], Any]) -> Any:
+    """A fitted attribute that is worked out when it is first read, since most callers want only labels."""
+
+    def read(self: Any) -> Any:
+        check_is_fitted(self)
+        if compute.__name__ not in self._derived:
+            with select_backend(self.device_, self._cloud.inverse) as backend:
+                self._derived[compute.__name__] = compute(self, backend)
+        return self._derived[compute.__name__]
+
+    return property(read)
 
 
 class MultiManifoldClustering(ClusterMixin, BaseEstimator):
@@ -150,27 +163,34 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             _check_room(options.n_clusters, cloud)
             self._options, self._cloud, self._model = options, cloud, model if is_graph else run(job, cloud)
             with job.stage(self._model.cut_stage):
-                self._labels = self._cut(backend, options.n_clusters)
-            with job.stage("segments"):
-                dimensions = self._model.dimensions(backend, self._labels, int(self._labels.max()) + 1)
-                self.segments_ = describe(backend, cloud, self._labels, dimensions)
-            self.labels_ = backend.deliver(self._labels[cloud.inverse], like)
-            self.nodes_ = backend.deliver(self._model.nodes[cloud.inverse], like)
-            self.affinity_matrix_ = backend.deliver(self._model.graph, like)
+                self._labels, self.n_clusters_ = self._cut(backend, options.n_clusters)
+            self.labels_ = backend.deliver(self._labels.take(cloud.inverse), like)
         validate_data(self, X, skip_check_array=True)
-        self.n_features_in_, self.n_clusters_ = len(cloud.centre) or len(cloud.inverse), len(self.segments_)
+        self._derived: dict[str, Any] = {}
+        self.n_features_in_ = len(cloud.centre) or len(cloud.inverse)
         self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
         self.settings_ = self._model.settings
         for name in PAPER_PARAMETERS:
             setattr(self, f"{name}_", self.settings_.get(name))
         return self
 
-    @property
-    def probabilities_(self) -> Array:
-        check_is_fitted(self)
-        with select_backend(self.device_, self._cloud.inverse) as backend:
-            firmness = self._model.firmness(backend, self._labels) * (self._labels >= 0)
-            return backend.deliver(firmness[self._cloud.inverse], like=self.labels_)
+    @_on_demand
+    def probabilities_(self, backend: Backend) -> Array:
+        firmness = self._model.firmness(backend, self._labels) * (self._labels >= 0)
+        return backend.deliver(firmness[self._cloud.inverse], like=self.labels_)
+
+    @_on_demand
+    def segments_(self, backend: Backend) -> np.ndarray:
+        dimensions = self._model.dimensions(backend, self._labels, self.n_clusters_)
+        return describe(backend, self._cloud, self._labels, dimensions)
+
+    @_on_demand
+    def affinity_matrix_(self, backend: Backend) -> Sparse:
+        return backend.deliver(self._model.graph(backend), like=self.labels_)
+
+    @_on_demand
+    def nodes_(self, backend: Backend) -> Array:
+        return backend.deliver(self._model.nodes[self._cloud.inverse], like=self.labels_)
 
     def cut(self, n_clusters: int | None) -> Array:
         """Labels of shape (n,) for another count, or for none, without a new fit. `labels_` stays."""
@@ -178,7 +198,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         check_count("n_clusters", n_clusters)
         _check_room(n_clusters, self._cloud)
         with select_backend(self.device_, self._cloud.inverse) as backend:
-            return backend.deliver(self._cut(backend, n_clusters)[self._cloud.inverse], like=self.labels_)
+            return backend.deliver(self._cut(backend, n_clusters)[0][self._cloud.inverse], like=self.labels_)
 
     def predict(self, X: Any) -> Array:
         """Label new points, of shape (q, d), by the chart they lie on or the nearest fitted point.
@@ -203,12 +223,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def spectrum(self, count: int) -> tuple[Array, Array]:
         """The Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""
         check_is_fitted(self)
-        options, graph = self._options, self._model.graph
-        if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
-            raise ValueError(
-                f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
-            )
         with select_backend(self.device_, self._cloud.inverse) as backend:
+            options, graph = self._options, self._model.graph(backend)
+            if not (isinstance(count, Integral) and 1 <= count <= graph.shape[0]):
+                raise ValueError(
+                    f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
+                )
             values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
             embedding = vectors[self._model.nodes[self._cloud.inverse]]
             return backend.deliver(values, like=self.labels_), backend.deliver(embedding, like=self.labels_)
@@ -233,15 +253,15 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             *controls,
         )
 
-    def _cut(self, backend: Backend, count: int | None) -> Array:
-        """A label for each distinct point, numbered by falling size."""
+    def _cut(self, backend: Backend, count: int | None) -> tuple[Array, int]:
+        """A label for each distinct point, numbered by falling size, and how many there are."""
         cloud, options, smallest = self._cloud, self._options, 1
         labels = self._model.cut(backend, count and int(count))
         if count is None:
             smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
             if options.max_gap is not None:
                 labels = part_at_gaps(backend, cloud.points, labels, options.max_gap / cloud.scale)
-        return rank_by_size(backend, labels[cloud.inverse], smallest)[labels]
+        return rank_by_size(backend, labels, cloud.inverse, smallest)
 
 
 def _check_room(count: int | None, cloud: Cloud) -> None:

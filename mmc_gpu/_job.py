@@ -36,11 +36,15 @@ class Job:
 class Model(Protocol):
     """Labels are one to a distinct point, in any numbering, with -1 for clutter."""
 
-    graph: Sparse
-    nodes: Array  # the graph's node for each distinct point
     settings: dict[str, Any]
     cut_stage: str  # the name under which `cut` is timed
     smallest: int  # the default of `min_cluster_size`
+
+    @property
+    def nodes(self) -> Array:
+        """The graph's node for each distinct point."""
+
+    def graph(self, backend: Backend) -> Sparse: ...
 
     def cut(self, backend: Backend, count: int | None) -> Array:
         """Labels for `count` clusters, or for as many as there are."""

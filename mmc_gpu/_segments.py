@@ -5,21 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from mmc_gpu._arrays.batches import batches
-from mmc_gpu._arrays.groups import Groups, tally
+from mmc_gpu._arrays.groups import Groups
+from mmc_gpu._arrays.phases import count_labels
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu.kernels.programs import Team, program
 
 SAMPLE = 512  # points of a cluster that give its axes and residual
 
 
-def rank_by_size(backend: Backend, labels: Array, smallest: int) -> Array:
-    """New numbers, by falling size, for the old labels and then for -1. Small clusters get -1."""
-    xp = backend.xp
-    sizes = tally(backend, labels + 1, 2)[1:]
-    order = xp.argsort(-sizes, kind="stable")[: int((sizes >= smallest).sum())]
-    numbers = xp.full(len(sizes) + 1, -1, xp.int32)
-    numbers[order] = xp.arange(len(order))
-    return numbers
+def rank_by_size(backend: Backend, labels: Array, inverse: Array, smallest: int) -> tuple[Array, int]:
+    """Labels by falling size, or -1 if small, and their count. `inverse` gives the point of each row of X."""
+    xp, labels = backend.xp, labels.astype("int32", copy=False)
+    counts = xp.empty(int(labels.max()) + 2, xp.int32)
+    backend.run(_count, labels.take(inverse), counts)
+    sizes = backend.to_host(counts)
+    order = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= smallest)]
+    numbers = np.full(len(sizes), -1, np.int32)
+    numbers[order] = np.arange(len(order))
+    return xp.asarray(numbers).take(labels), len(order)
+
+
+@program
+def _count(team: Team, labels: Array, counts: Array) -> None:
+    count_labels(team, labels, counts)
 
 
 def describe(backend: Backend, cloud: Cloud, labels: Array, dimensions: Array) -> np.ndarray:

@@ -117,34 +117,3 @@ def renumber(backend: Backend, kept: Array) -> Array:
     """New numbers for the items that are kept, and -1 for the others."""
     xp = backend.xp
     return xp.where(kept, xp.cumsum(kept) - 1, -1).astype(xp.int32)
-
-
-def contract(
-    backend: Backend, pairs: Array, costs: Array, sizes: Array, hasty: bool = False
-) -> tuple[int, Array, Array]:
-    """One round of merging along `pairs`: how many groups remain, their new numbers, and the pairs taken.
-
-    The smaller side takes its cheapest pair, and only into a group that stays put, so that no chain of
-    merges forms without the merged groups being compared again. If `hasty`, it settles for the cheapest of
-    the groups that stay put, and does not wait.
-    """
-    xp, (first, second) = backend.xp, pairs.T
-    swap = sizes[first] > sizes[second]
-    small, large = xp.where(swap, second, first), xp.where(swap, first, second)
-    if hasty:
-        costs = xp.where(tally(backend, small, len(sizes))[large] > 0, xp.inf, costs)
-    best = cheapest(backend, small, costs, len(sizes))
-    moves = (best >= 0) & (best[large[best]] < 0)
-    numbers = renumber(backend, ~moves)
-    taken = best[moves]
-    return len(sizes) - len(taken), xp.where(moves, numbers[large[best]], numbers), taken
-
-
-def pair_sums(backend: Backend, pairs: Array, values: Array) -> tuple[Array, Array]:
-    """The distinct undirected pairs, without loops, and the sum of the rows of `values` over each."""
-    xp = backend.xp
-    apart = pairs[:, 0] != pairs[:, 1]
-    heads, tails = pairs[apart].astype(xp.int64).T
-    keys, pair_of = xp.unique(xp.minimum(heads, tails) << 32 | xp.maximum(heads, tails), return_inverse=True)
-    sums = Groups(backend, pair_of, len(keys)).sum(values[apart])
-    return xp.stack([keys >> 32, keys], axis=1).astype(xp.int32), sums

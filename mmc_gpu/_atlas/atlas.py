@@ -1,188 +1,206 @@
-"""Cover a cloud with patches, and group them into pieces: whole curves and surfaces."""
+"""Cover cells with patches, and group those into pieces: whole curves and surfaces.
+
+Several octaves are grown at once. They share the tables, and nothing else.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
 
-from mmc_gpu._arrays.groups import Groups, renumber, tally
-from mmc_gpu._atlas.links import Links, link, seam_misfits
-from mmc_gpu._atlas.merging import Forest, merge
-from mmc_gpu._atlas.patches import (
+import numpy as np
+
+from mmc_gpu._arrays.pairs import Pairs
+from mmc_gpu._arrays.phases import accumulate
+from mmc_gpu._atlas.assignment import (
     INLIER,
-    OVERGROWN,
+    REACH,
+    STRAY,
     Assignment,
-    Patches,
+    Rivals,
     assign,
-    choose,
-    fit_patches,
-    halve,
-    nearest_patches,
-    refit,
-    rival_pairs,
-    widen,
+    find_rivals,
+    is_within,
+    likeliest,
+    settle,
 )
-from mmc_gpu._atlas.pieces import pieces_of, pool
-from mmc_gpu._atlas.pipes import pipe_price
-from mmc_gpu._atlas.prices import FlatPrice, SeamPrice, shadow_price
-from mmc_gpu._atlas.seeds import SIZE, Seeds, find_seeds
-from mmc_gpu._atlas.splices import SplicePrice
+from mmc_gpu._atlas.forest import Forest
+from mmc_gpu._atlas.links import Links, link
+from mmc_gpu._atlas.merging import Offers
+from mmc_gpu._atlas.octaves import MOST_OCTAVES, octave_of
+from mmc_gpu._atlas.patches import Patch
+from mmc_gpu._atlas.pipes import Strip, merge_pipes
+from mmc_gpu._atlas.refitting import halve_overgrown, refit
+from mmc_gpu._atlas.seams import SUMS, merge_flats, merge_seams, weigh_seams
+from mmc_gpu._atlas.seeds import SIZE, find_seeds
+from mmc_gpu._atlas.shadows import NEAREST, Nearby, merge_across_shadows
+from mmc_gpu._atlas.splices import splice
+from mmc_gpu._atlas.widening import Wide, widen
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule
+from mmc_gpu._search.boxes import Tree, build
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, width
 
 WARM_UP = 2  # rounds of assigning and refitting before the first join
-# Rounds of merging; the first drops false pieces, so that true ones meet in the next. The finish adds one.
-ROUNDS, SMALL_ROUNDS = 1, 4
-FEW_PATCHES = 5000  # below this an octave is small: its rounds are cheap, and each patch matters more
 ROUGHEST = 0.45  # twice a seed's thickness; a patch beyond it is too noisy for this octave, or in foliage
 SHARED = 3.0  # standard deviations within which another piece's chart explains a point too
 REDUNDANT = 0.7  # a piece is dropped when larger ones explain this share of its points
-STRAY = 6.0  # standard deviations from its chart, or from its patch, beyond which a point is clutter
+
+
+@dataclass
+class Ground:
+    """What an atlas grows on."""
+
+    backend: Backend
+    cells: Array
+    tree: Tree  # over these cells, and maybe over other octaves
+    most: int  # dimensions that a patch may have
+    floor: float  # the least noise variance
+    rule: PathRule
+
+    @property
+    def d(self) -> int:
+        return int(self.cells.shape[1] - 1)
 
 
 @dataclass
 class Atlas:
-    patches: Patches
+    patches: Records[Patch]  # each names its piece by the row of one of them
     links: Links
-    pieces: Array  # the piece of each patch
-    count: int  # of pieces
     assignment: Assignment
 
-    @property
-    def homes(self) -> Array:
-        """The patch of each point."""
-        return self.assignment.homes
 
-    @cached_property
-    def explained(self) -> Array:
-        """Whether each point lies on its patch."""
-        return self.assignment.within(self.patches, STRAY, STRAY)
-
-
-def grow_atlas(
-    backend: Backend, cells: Array, seeds: Seeds, most: int, floor: float, rule: PathRule
-) -> Atlas | None:
-    """Grow an octave's seeds into an atlas of its cells, or give None if none of them lasts."""
-    xp, atlas = backend.xp, None
-    if not len(seeds):
-        return None
-    patches = _sown(backend, cells, seeds, floor)
-    assignment = assign(backend, cells, xp.full(len(cells), -1, xp.int32), patches)
-    for turn in range(WARM_UP + (SMALL_ROUNDS if len(patches) < FEW_PATCHES else ROUNDS)):
+def grow_atlas(ground: Ground, patches: Records[Patch], rounds: int) -> Atlas | None:
+    """Grow seeds into an atlas, in so many rounds of merging, or give None if none of them lasts."""
+    backend, cells, atlas = ground.backend, ground.cells, None
+    found = Assignment.empty(backend, len(cells))
+    settle(backend, cells, patches, found, is_for_all=True)
+    for turn in range(WARM_UP + rounds):
         if turn >= WARM_UP:
-            patches, assignment = _sow_again(backend, cells, patches, assignment, most, floor)
-        is_overgrown = patches.sizes >= OVERGROWN * patches.dimensions
-        homes, dimensions = halve(backend, cells, assignment.homes, patches, is_overgrown, axis=0)
-        inliers = xp.where(assignment.within(patches, INLIER), homes, -1)
-        patches, samples, homes, _ = refit(backend, cells, inliers, homes, dimensions, floor, ROUGHEST)
+            patches = _sow_again(ground, patches, found)
+        patches = refit(
+            backend, cells, patches, halve_overgrown(backend, patches), found, ground.floor, ROUGHEST
+        )
         if not len(patches):
             return None
         if turn >= WARM_UP:
-            atlas = find_pieces(backend, cells, patches, samples, homes, rule)
-            patches, assignment = atlas.patches, atlas.assignment
+            atlas = find_pieces(ground, patches, found)
         else:
-            assignment = assign(backend, cells, homes, patches)
+            settle(backend, cells, patches, found, is_for_all=True)
     return atlas
 
 
-def _sown(backend: Backend, cells: Array, seeds: Seeds, floor: float) -> Patches:
-    return fit_patches(
-        backend, cells, seeds.members, seeds.dimensions, backend.xp.full(len(seeds), SIZE), floor
-    )
-
-
-def _sow_again(
-    backend: Backend, cells: Array, patches: Patches, assignment: Assignment, most: int, floor: float
-) -> tuple[Patches, Assignment]:
+def _sow_again(ground: Ground, patches: Records[Patch], found: Assignment) -> Records[Patch]:
     """Look for seeds among the cells left over: a sparse wire's neighbours lie on denser things."""
-    left = backend.xp.flatnonzero(~assignment.within(patches, STRAY, STRAY))
-    if len(left) < SIZE:
-        return patches, assignment
-    rest = cells[left]
-    seeds = find_seeds(backend, rest, most, "exact")[0]
-    if not len(seeds):
-        return patches, assignment
-    patches = Patches.concatenate(backend, [patches, _sown(backend, rest, seeds, floor)])
-    assignment.homes[left] = -1
-    return patches, assign(backend, cells, assignment.homes, patches)
+    backend, xp, cells = ground.backend, ground.backend.xp, ground.cells
+    offsets, ends = xp.zeros(len(cells) + 1, xp.int32), xp.zeros(MOST_OCTAVES, xp.int32)
+    backend.run(_count_left, cells, found, offsets, ends)
+    sizes = np.diff(np.maximum.accumulate(backend.to_host(ends)), prepend=0).tolist()
+    if not any(sizes):
+        return patches
+    left = Tree.unbuilt(backend, xp.empty((sum(sizes), ground.d + 1)))
+    backend.run(_take_left, cells, offsets, found, left)
+    if max(sizes) >= SIZE:
+        patches = find_seeds(backend, left, sizes, ground.most, ground.floor, patches).patches
+    settle(backend, cells, patches, found, is_for_all=False)
+    return patches
 
 
-def find_pieces(
-    backend: Backend,
-    points: Array,
-    patches: Patches,
-    samples: Array,
-    homes: Array,
-    rule: PathRule,
-    start: Array | None = None,
-) -> Atlas:
-    """Merge the patches, or the pieces that `start` makes of them, and keep the pieces that are needed."""
-    near = nearest_patches(backend, patches)
-    rivals = rival_pairs(backend, near)
-    links = link(backend, patches, rivals, rule)
-    forest = _merged(backend, points, patches, samples, near, links, start)
-    patches = widen(backend, points, patches, samples, near, forest.labels)
-    assignment = assign(backend, points, homes, patches, rivals)
-    needed = _needed(backend, points, assignment, patches, rivals, forest.labels, len(forest.pieces))
-    kept = needed[forest.labels]
-    numbers = renumber(backend, kept)
-    links = links[kept[links.pairs[:, 0]] & kept[links.pairs[:, 1]]]
-    links.pairs = numbers[links.pairs]
-    patches, pieces = patches[kept], renumber(backend, needed)[forest.labels[kept]]
-    assignment = assign(backend, points, numbers.take(assignment.homes), patches)
-    return Atlas(patches, links, pieces, int(pieces.max()) + 1, assignment)
+@program
+def _count_left(team: Team, cells: Array, found: Assignment, offsets: Array, ends: Array) -> None:
+    for cell in items(team, len(cells)):
+        offsets[cell + 1] = found.homes[cell] >= 0 and not is_within(found, cell, STRAY, STRAY)
+    accumulate(team, offsets)
+    for cell in items(team, len(cells)):
+        if cell + 1 == len(cells) or octave_of(cells[cell + 1]) != octave_of(cells[cell]):
+            ends[octave_of(cells[cell])] = offsets[cell + 1]
+
+
+@program
+def _take_left(team: Team, cells: Array, offsets: Array, found: Assignment, left: Tree) -> None:
+    for cell in items(team, len(cells)):
+        if offsets[cell + 1] > offsets[cell]:
+            found.homes[cell] = -1
+            for axis in range(width(cells)):
+                left.points[offsets[cell], axis] = cells[cell, axis]
+    build(team, left)
+
+
+def find_pieces(ground: Ground, patches: Records[Patch], found: Assignment, names: int = 0) -> Atlas:
+    """Merge the patches and keep the pieces that are needed. Given `names` of pieces, start from those."""
+    backend, xp, cells = ground.backend, ground.backend.xp, ground.cells
+    rivals = find_rivals(backend, cells, patches, found)
+    links = link(backend, patches, rivals, ground.rule)
+    wide = Records.empty(xp, Wide, len(patches), ground.d)
+    forest = _merged(ground, patches, rivals.near, wide, links, names)
+    backend.run(_widen_all, forest.labels, patches, cells, rivals.near, wide)
+    backend.run(assign, cells, patches, rivals, found, True)
+    backend.run(_drop_redundant, forest, patches, cells, rivals, found, xp.zeros((len(patches), 2), xp.int32))
+    settle(backend, cells, patches, found, is_for_all=False)
+    return Atlas(patches, links, found)
 
 
 def _merged(
-    backend: Backend,
-    points: Array,
-    patches: Patches,
-    samples: Array,
-    near: Array,
-    links: Links,
-    start: Array | None,
+    ground: Ground, patches: Records[Patch], near: Array, wide: Records[Wide], links: Links, names: int
 ) -> Forest:
-    xp = backend.xp
-    forest = Forest(pieces_of(patches), xp.arange(len(patches), dtype=xp.int32))
-    if start is not None:
-        forest = Forest(pool(backend, forest.pieces, start, int(start.max()) + 1), start)
-    # Flats come first: a chart widened within one does not round off a shallow crease beside it.
-    on_surfaces = links[patches.dimensions[links.pairs[:, 0]] > 1]
-    merge(backend, forest, FlatPrice(backend, on_surfaces.pairs, on_surfaces.closeness))
-    across = links[forest.labels[links.pairs[:, 0]] != forest.labels[links.pairs[:, 1]]]
-    wide = widen(backend, points, patches, samples, near, forest.labels)
-    merge(
-        backend,
-        forest,
-        SeamPrice(backend, across, seam_misfits(backend, patches, wide, across.pairs), forest),
+    backend, xp, count = ground.backend, ground.backend.xp, len(patches)
+    forest, offers = (
+        Forest.empty(backend, count, ground.d),
+        Offers.empty(backend, max(len(links.pairs), NEAREST * count)),
     )
-    curves = xp.flatnonzero((patches.dimensions == 1) & (forest.pieces.dimensions[forest.labels] == 1))
-    if len(curves) > 1:
-        merge(backend, forest, SplicePrice(backend, points, patches, samples, curves))
-    if start is not None:
-        merge(backend, forest, partial(shadow_price, backend))
-    if start is not None and points.shape[1] == 3:
-        merge(backend, forest, partial(pipe_price, backend, points, samples, patches.extents.frames[:, 2]))
+    linked = offers.first(len(links.pairs))
+    seams = Pairs.over(backend, linked.pairs, xp.empty((len(linked.pairs), len(SUMS)), xp.int64))
+    backend.run(merge_flats, forest, patches, xp.empty(names, xp.int32), links, seams, linked)
+    backend.run(weigh_seams, forest, patches, ground.cells, near, wide, links, seams)
+    backend.run(merge_seams, forest, seams, linked)
+    del seams
+    splice(backend, forest, patches, ground.cells, ground.tree, offers)
+    if names:
+        nearby, offers = Nearby.empty(backend, count, ground.d, NEAREST), offers.first(NEAREST * count)
+        backend.run(merge_across_shadows, forest, nearby, offers)
+        if ground.d == 3:
+            backend.run(
+                merge_pipes, forest, patches, ground.cells, nearby, offers, Records.empty(xp, Strip, count)
+            )
     return forest
 
 
-def _needed(
-    backend: Backend,
-    points: Array,
-    assignment: Assignment,
-    patches: Patches,
-    rivals: Array,
-    pieces: Array,
-    count: int,
-) -> Array:
-    """Which pieces explain points that larger ones cannot. The others straddle a crossing or a ridge."""
-    xp, (first, second) = backend.xp, rivals.T
-    ranks = xp.argsort(xp.argsort(Groups(backend, pieces, count).sum(patches.sizes), kind="stable"))[pieces]
-    heads, tails = xp.concatenate([first, second]), xp.concatenate([second, first])
-    upward = ranks[tails] > ranks[heads]
-    others = choose(backend, points, assignment.homes, patches, heads[upward], tails[upward])
-    own, piece_of = assignment.within(patches, INLIER), pieces.take(assignment.homes)
-    shared = own & others.within(patches, SHARED, STRAY)
-    needed = tally(backend, piece_of[shared], count) < REDUNDANT * tally(backend, piece_of[own], count)
-    needed[pieces[xp.argmax(ranks)]] = True
-    return needed
+@program
+def _widen_all(
+    team: Team, labels: Array, patches: Records[Patch], cells: Array, near: Array, wide: Records[Wide]
+) -> None:
+    for row in items(team, len(patches)):
+        if labels[row] >= 0:
+            widen(wide[row], row, patches, cells, near[row], labels)
+    for row in items(team, len(patches)):
+        if labels[row] >= 0:
+            patches[row].chart, patches[row].piece = wide[row].chart, labels[row]
+
+
+@program
+def _drop_redundant(
+    team: Team,
+    forest: Forest,
+    patches: Records[Patch],
+    cells: Array,
+    rivals: Rivals,
+    found: Assignment,
+    counts: Array,
+) -> None:
+    """A piece must explain points that larger ones cannot. The others straddle a crossing or a ridge."""
+    labels = forest.labels
+    for row in items(team, len(patches)):
+        if labels[row] >= 0:
+            rivals.claims[row].rank = forest.pieces[labels[row]].size << 32 | labels[row]
+    for cell in items(team, len(cells)):
+        if is_within(found, cell, INLIER, REACH):
+            home = found.homes[cell]
+            _, height, reach = likeliest(cells[cell], home, patches, rivals, rivals.claims[home].rank)
+            atomic_add(counts[home], int(height <= SHARED and reach <= STRAY), 1)
+    for row in items(team, len(patches)):
+        for is_shared in range(2 if labels[row] >= 0 and labels[row] != row else 0):
+            atomic_add(counts[labels[row]], is_shared, counts[row, is_shared])
+    for row in items(team, len(patches)):
+        if labels[row] >= 0 and counts[labels[row], 1] >= REDUNDANT * (
+            counts[labels[row], 0] + counts[labels[row], 1]
+        ):
+            patches[row].dimension = 0

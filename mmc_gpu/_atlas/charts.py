@@ -1,78 +1,126 @@
-"""Local models of a manifold: flats, and charts that add a quadratic bend to them."""
+"""Charts: flats that may bend.
+
+In the frame of its flat, a chart gives each normal coordinate as a quadratic in the tangent coordinates
+u, v, w. Its terms are 1, u, v, w, uu, uv, vv, uw, vw, ww, less those that the space has no room for.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from typing import Annotated, Any
 
-from mmc_gpu._arrays.tables import Table
-from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels import charts, flats
-from mmc_gpu.kernels.charts import MAX_DIMENSION
+import numpy as np
 
+from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
+from mmc_gpu._atlas.flats import Flat, along, dot
+from mmc_gpu._backends import Array
+from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, floats, routine
 
-@dataclass
-class Flats(Table):
-    centres: Array  # (g, d)
-    covariances: Array  # (g, d, d)
-    variances: Array  # (g, d), falling
-    frames: Array  # (g, d, d), one principal axis per row
+MAX_DIMENSION = 3
+CHANCE_GAIN = 2.0  # a bend must explain this many times what noise alone would
 
 
-@dataclass
-class Charts(Table):
-    origins: Array  # (g, d)
-    frames: Array  # (g, d, d)
-    bends: Array  # (g, d, terms)
-    flat_noises: Array  # (g,) unbiased variance per normal axis about the flat
-    noises: Array  # (g,) the same about the quadratic
+@routine
+def term_count(dimension: int) -> int:
+    return (dimension + 1) * (dimension + 2) // 2
 
 
-def axes_of(points: Array) -> tuple[int, ...]:
-    return tuple(range(points.shape[1]))
+@routine
+def most_tangents(d: int) -> int:
+    return min(d - 1, MAX_DIMENSION)
 
 
-def fit_flats(backend: Backend, points: Array, members: Array) -> Flats:
-    """Principal components of each row of `members`, a table of point ids padded with -1."""
-    xp, (count, width), d = backend.xp, members.shape, points.shape[1]
-    centres, covariances = xp.empty((count, d)), xp.empty((count, d, d))
-    backend.launch(flats.sample_moments, count, axes_of(points), points, members, width, centres, covariances)
-    return Flats(centres, covariances, *principal_axes(backend, covariances))
+class Chart(Record):
+    origin: Vector
+    frame: Matrix
+    bends: Annotated[Any, np.float64, lambda d: (d, term_count(most_tangents(d)))]
+    flat_noise: float  # unbiased variance per normal axis about the flat
+    noise: float  # the same about the quadratics
 
 
-def principal_axes(backend: Backend, covariances: Array) -> tuple[Array, Array]:
-    """Falling variances (g, d) and frames (g, d, d). cuSOLVER's batches need 8 kB of scratch per matrix."""
-    variances, frames = backend.xp.empty(covariances.shape[:2]), backend.xp.empty(covariances.shape)
-    backend.launch(flats.principal_axes, len(frames), axes_of(variances), covariances, variances, frames)
-    return variances, frames
+@routine
+def _fill_terms(terms: Array, dimension: int, origin: Vector, frame: Matrix, point: Array) -> None:
+    most = most_tangents(len(origin))
+    terms[0] = 1.0
+    for a in range(most):
+        terms[1 + a] = along(frame[a], point, origin) if a < dimension else 0.0
+        for b in range(a + 1):
+            terms[1 + most + a * (a + 1) // 2 + b] = terms[1 + a] * terms[1 + b]
 
 
-def fit_charts(
-    backend: Backend, points: Array, members: Array, dimensions: Array, fit: Flats | None = None
-) -> Charts:
-    """A chart of the given dimension for each row of `members`. `fit` saves refitting their flats."""
-    xp, (count, width), d = backend.xp, members.shape, points.shape[1]
-    if fit is None:
-        fit = fit_flats(backend, points, members)
-    bends, residuals = xp.zeros((count, d, term_count(min(d - 1, MAX_DIMENSION)))), xp.empty(count)
-    backend.launch(
-        charts.fit_bends,
-        count,
-        axes_of(points),
-        points,
-        members,
-        width,
-        dimensions,
-        fit.centres,
-        fit.frames,
-        bends,
-        residuals,
-    )
-    used, normals = (members >= 0).sum(axis=1), d - dimensions
-    off_flat = used * (fit.variances * (xp.arange(d) >= dimensions[:, None])).sum(axis=1)
-    flat_noises = off_flat / (normals * xp.maximum(used - dimensions - 1, 1))
-    noises = residuals / (normals * xp.maximum(used - term_count(dimensions), 1))
-    return Charts(fit.centres, fit.frames, bends, flat_noises, xp.minimum(noises, flat_noises))
+@routine
+def fit_chart(chart: Chart, dimension: int, flat: Flat, points: Array, members: Array, count: int) -> None:
+    """Least-squares quadratics over the members' flat, shrunk towards it where noise explains them."""
+    d, curved = len(flat.centre), term_count(dimension) - 1 - dimension
+    terms, bends, squares = blank(chart.bends[0]), blank(chart.bends), blank(flat.centre)
+    gram = floats(len(terms), len(terms))
+    for slot in range(count):
+        _fill_terms(terms, dimension, flat.centre, flat.frame, points[members[slot]])
+        add_row(gram, terms)
+        for normal in range(1, d):
+            if normal >= dimension:
+                height = along(flat.frame[normal], points[members[slot]], flat.centre)
+                squares[normal] += height * height
+                for term in range(len(terms)):
+                    bends[normal, term] += terms[term] * height
+    factor(gram)
+    chart.origin, chart.frame, chart.bends = flat.centre, flat.frame, bends
+    off_flat, off_chart = 0.0, 0.0
+    for normal in range(dimension, d):
+        bend, gain = chart.bends[normal], 0.0
+        solve_forward(gram, bend)
+        left = max(squares[normal] - dot(bend, bend), 0.0)
+        for term in range(1 + most_tangents(d), len(terms)):
+            gain += bend[term] ** 2
+        chance = CHANCE_GAIN * curved * left / max(count - term_count(dimension), 1)
+        for term in range(1 + most_tangents(d), len(terms)):
+            bend[term] *= 1 - chance / gain if gain > chance else 0.0
+        solve_backward(gram, bend)
+        off_flat, off_chart = off_flat + count * flat.variances[normal], off_chart + left
+    chart.flat_noise = off_flat / ((d - dimension) * max(count - dimension - 1, 1))
+    chart.noise = min(off_chart / ((d - dimension) * max(count - term_count(dimension), 1)), chart.flat_noise)
 
 
-def term_count(dimensions: Array) -> Array:
-    return (dimensions + 1) * (dimensions + 2) // 2
+@routine
+def squared_height(chart: Chart, dimension: int, point: Array) -> float:
+    terms, squared = blank(chart.bends[0]), 0.0
+    _fill_terms(terms, dimension, chart.origin, chart.frame, point)
+    for normal in range(1, len(chart.origin)):
+        if normal >= dimension:
+            squared += (
+                along(chart.frame[normal], point, chart.origin) - dot(chart.bends[normal], terms)
+            ) ** 2
+    return squared
+
+
+@routine
+def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: Matrix) -> None:
+    """Write the chart's point under a place, and its orthonormal tangents there."""
+    d, most, local = len(foot), most_tangents(len(foot)), blank(foot)
+    for c in range(d):
+        foot[c] = chart.origin[c]
+    for a in range(dimension):
+        local[a], tangents[a] = along(chart.frame[a], place, chart.origin), chart.frame[a]
+        _move(foot, local[a], chart.frame[a])
+    for normal in range(dimension, d):
+        bend = chart.bends[normal]
+        height = bend[0]
+        for a in range(dimension):
+            slope = bend[1 + a]
+            for b in range(dimension):
+                slope += (
+                    bend[1 + most + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)] * local[b] * (1 + (a == b))
+                )
+            height += local[a] * (bend[1 + a] + slope) / 2  # exact for a quadratic
+            _move(tangents[a], slope, chart.frame[normal])
+        _move(foot, height, chart.frame[normal])
+    for a in range(dimension):  # Gram-Schmidt
+        for b in range(a):
+            _move(tangents[a], -dot(tangents[a], tangents[b]), tangents[b])
+        _move(tangents[a], 1 / math.sqrt(dot(tangents[a], tangents[a])) - 1, tangents[a])
+
+
+@routine
+def _move(vector: Vector, distance: float, direction: Vector) -> None:
+    for a in range(len(vector)):
+        vector[a] += distance * direction[a]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from typing import Annotated, Any, NamedTuple
 
-from mmc_gpu._arrays.groups import Groups, cheapest, count_pairs, tally
-from mmc_gpu._arrays.tables import Table
-from mmc_gpu._atlas.atlas import Atlas
-from mmc_gpu._atlas.charts import principal_axes
-from mmc_gpu._atlas.patches import Patches, choose, roughness
-from mmc_gpu._atlas.pieces import SHADOW, Pieces, compare
-from mmc_gpu._atlas.seeds import EXACT
+import numpy as np
+
+from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, Sum, add, slot_for, total
+from mmc_gpu._atlas.flats import variance_along
+from mmc_gpu._atlas.forest import Forest
+from mmc_gpu._atlas.patches import EXACT, Patch, noise_of, roughness
+from mmc_gpu._atlas.pieces import SHADOW, compare
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_max, clear, items, routine
 
 FITS = 2.0  # mean squared height over a coarse chart, in units of the fine noise, of a piece that lies on it
+HIGHEST = 1000.0  # in the same units; one point counts for no more, so that no sum overflows
 LOOSE = 2.5  # neighbouring lines of a real scanner disagree by this many times the noise within one
 PARALLEL = 0.1  # mean squared sine between the tangents of steps or lines, about 13 degrees from their mean
 RELIEF = 3.0  # point spacings; no instrument's steps are rougher than this
@@ -21,142 +24,227 @@ LEVEL = 0.7  # point spacings within which lines of any direction lie in one sur
 RESOLVED = 0.6  # the share of the coarse patches over it that a piece must fill to be seen in them
 
 
-@dataclass
-class Textures(Table):
-    """What a patch says about the points themselves, whichever octave it came from."""
+class Cover(Record):
+    """Sums over the cells of a coarse patch."""
 
-    dimensions: Array
-    noises: Array
-    is_exact: Array
-    projectors: Array  # (g, d * d) onto the tangent space
-    pieces: Array
+    cells: Sum
+    spread: Sum  # votes: their points spread further than if they were clumps
+    known: Sum  # those with a fine patch under them, and of those patches:
+    dimensions: Sum
+    log_noises: Sum
+    drawn: Sum
+    projectors: Annotated[Any, np.int64, lambda d: (d, d)]  # onto their tangent spaces, on a grid
+    vacant: Sum
+
+
+class Whole(Record):
+    """Sums over a coarse piece."""
+
+    filled: Sum  # votes of its patches: it is more than a layout of separate things
+    company: Sum  # votes too: it lies near an instrument's lines
+    size: Sum
+    known: Sum
+    log_noises: Sum
+    main: Annotated[Any, np.int64, lambda d: (1,)]  # the key of the largest piece under it
+    texture: Sum  # lines or steps side by side
+    lines: Sum
+    alike: Sum  # cells under it of pieces that are a stretch of it
+
+
+class Verdict(Record):
+    """What its own cells say of a fine piece. The margins count where coarse patches hold others too."""
+
+    cells: Sum
+    covered: Sum  # those under a coarse patch
+    heights: Sum
+    mixing: Sum
+    continues: Sum
+    is_smoothed: Sum
+    is_step: Sum
+    is_exact: Sum
+    texture: Sum  # the share of it that is mere texture of coarse pieces
+    successor: int  # one more than the coarse piece that it is part of
+
+
+class Mix(Record):
+    """The cells that a fine piece has in one coarse patch."""
+
+    cells: Sum
+    heights: Sum
+    smoothed: Sum
+    steps: Sum
+    exact: Sum
+
+
+class Overlap(Record):
+    """Of a fine piece and a coarse piece that share cells."""
+
+    cells: Sum
+    fine_dimension: int
+    coarse_dimension: int
+    share: float  # of the fine piece's cells
+    span: float  # its length over that of the coarse piece in the same direction
+    girth: float  # its variance across that direction, over the coarse piece's about its charts
+    fits: bool  # it lies on the coarse charts within its own noise, and at no angle
+    is_smoothed: bool  # it departs from them only as an instrument's lines and steps do
+    is_step: bool  # as steps in particular do
+    is_slice: bool  # it is narrow and exact, as a step is, whatever lies beside it
+    is_narrow: bool  # the coarse patches hold about as much of other pieces as of it
+
+
+class Layers(NamedTuple):
+    """The patches of all octaves, fitted to the points themselves, with a row of notes on each."""
+
+    patches: Records[Patch]
+    forest: Forest  # their pieces; a fine patch takes the label of the coarse piece that it is part of
+    covers: Records[Cover]
+    wholes: Records[Whole]
+    verdicts: Records[Verdict]
     is_drawn: Array  # whether the latest octave found it to cover a crowd of lines or steps
 
 
-@dataclass
-class Overlaps(Table):
-    """One row for each fine piece and coarse piece that share cells."""
+class Overlaps(NamedTuple):
+    """For one octave. `mixes` and `rows` are hash tables."""
 
-    fine: Array
-    coarse: Array
-    fine_dimensions: Array
-    coarse_dimensions: Array
-    cells: Array  # that they share
-    share: Array  # of the fine piece's cells
-    fits: Array  # the fine piece lies on the coarse charts within its own noise, and at no angle
-    is_smoothed: Array  # it departs from them only as an instrument's lines and steps do
-    is_step: Array  # as steps in particular do
-    is_slice: Array  # it is narrow and exact, as a step is, whatever lies beside it
-    is_narrow: Array  # the coarse patches hold about as much of other pieces as of it
-    span: Array  # its length over that of the coarse piece in the same direction
-    girth: Array  # its variance across that direction, over the coarse piece's about its charts
+    under: Array  # the fine patch of each cell, or -1
+    above: Array  # its coarse patch
+    heights: Array  # its squared height over that, per normal axis
+    mix_keys: Array
+    mixes: Records[Mix]
+    keys: Array
+    rows: Records[Overlap]
 
-
-@dataclass
-class _Verdicts(Table):
-    """What its own points say of each fine piece."""
-
-    lies_on: Array
-    continues: Array  # it lies on the charts where it meets other pieces too
-    is_smoothed: Array
-    is_step: Array
-    is_exact: Array
-    is_narrow: Array
+    @classmethod
+    def empty(cls, backend: Backend, above: Array, heights: Array) -> Overlaps:
+        xp, room = backend.xp, len(above) + len(above) // 8 + 1
+        mix_keys, keys = xp.empty((2, room), xp.int64)
+        tables = mix_keys, Records.empty(xp, Mix, room), keys, Records.empty(xp, Overlap, room)
+        return cls(xp.empty(len(above), xp.int32), above, heights, *tables)
 
 
-def textures_of(backend: Backend, patches: Patches, pieces: Array) -> Textures:
-    xp, frames = backend.xp, patches.extents.frames
-    along = frames * (xp.arange(frames.shape[1]) < patches.dimensions[:, None])[:, :, None]
-    projectors = (along.transpose(0, 2, 1) @ along).reshape(len(along), -1)
-    noises, floors, nowhere = patches.charts.noises, patches.floors, xp.zeros(len(patches), bool)
-    is_exact = noises < EXACT**2 * patches.extents.variances[:, 0]
-    return Textures(patches.dimensions, noises + floors, is_exact, projectors, pieces, nowhere)
+@routine
+def find_overlaps(team: Team, layers: Layers, overlaps: Overlaps) -> None:
+    labels, under, above = layers.forest.labels, overlaps.under, overlaps.above
+    for slot in items(team, len(overlaps.keys)):
+        overlaps.keys[slot], overlaps.mix_keys[slot] = -1, -1
+    for row in items(team, len(labels)):
+        if labels[row] >= 0:
+            clear(layers.verdicts[row])
+    for cell in items(team, len(under)):
+        if under[cell] >= 0 and above[cell] >= 0:
+            _add_beneath(
+                layers.covers[above[cell]], layers.patches[under[cell]], layers.is_drawn[under[cell]]
+            )
+        if under[cell] >= 0:
+            slot_for(overlaps.mix_keys, labels[under[cell]], above[cell] + 1)
+    for slot in items(team, len(overlaps.keys)):
+        if overlaps.mix_keys[slot] >= 0:
+            clear(overlaps.mixes[slot])
+            if overlaps.mix_keys[slot] & LOW:
+                slot_for(
+                    overlaps.keys, overlaps.mix_keys[slot] >> 32, labels[(overlaps.mix_keys[slot] & LOW) - 1]
+                )
+    for cell in items(team, len(under)):
+        if under[cell] >= 0:
+            _add_cell(layers, overlaps, cell)
+    for slot in items(team, len(overlaps.keys)):
+        if overlaps.keys[slot] >= 0:
+            clear(overlaps.rows[slot])
+    for slot in items(team, len(overlaps.keys)):
+        if overlaps.mix_keys[slot] >= 0:
+            _add_mix(layers, overlaps, slot)
+    for slot in items(team, len(overlaps.keys)):
+        if overlaps.keys[slot] >= 0:
+            key = int(total(overlaps.rows[slot].cells)) << 32 | LOW - (overlaps.keys[slot] >> 32)
+            atomic_max(layers.wholes[overlaps.keys[slot] & LOW].main, 0, key & NO_KEY)
+    for slot in items(team, len(overlaps.keys)):
+        if overlaps.keys[slot] >= 0:
+            _judge(layers, overlaps.rows[slot], overlaps.keys[slot] >> 32, overlaps.keys[slot] & LOW)
 
 
-def find_overlaps(
-    backend: Backend,
-    sites: Array,
-    under: Array,
-    above: Array,
-    old: Textures,
-    moments: Pieces,
-    atlas: Atlas,
-    raw: Patches,
-    is_filled: Array,
-) -> Overlaps:
-    """Compare the patch `under` each site, among `old`, with the one `above` it, in `atlas`.
-
-    `raw` are the atlas's patches fitted to the sites, and `moments` those of all old pieces and then its own.
-    `is_filled` marks its pieces that are more than a layout of separate things.
-    """
-    xp, count = backend.xp, len(moments) - atlas.count
-    both = xp.flatnonzero((under >= 0) & (above >= 0))
-    fine, coarse, cells, _ = count_pairs(backend, old.pieces[under[both]], atlas.pieces[above[both]])
-    filled = tally(backend, above + 1, len(raw) + 1)[1:]
-    seen = _verdicts(backend, sites[both], under[both], above[both], filled, old, count, atlas.patches, raw)[
-        fine
-    ]
-
-    sizes, small, large = (
-        tally(backend, old.pieces[under[under >= 0]], count)[fine],
-        moments[fine],
-        moments[count + coarse],
-    )
-    variances, frames = principal_axes(backend, small.covariances)
-    along = frames[:, 0, :, None] * frames[:, 0, None, :]
-    span = xp.sqrt(variances[:, 0] / ((large.covariances * along).sum(axis=(1, 2)) + 1e-300))
-    girth = variances[:, 1] / (large.noises * (sites.shape[1] - 1) + 1e-300)
-
-    main = cheapest(backend, coarse, -cells, atlas.count)[coarse]  # the row of the largest piece under it
-    is_near = compare(backend, moments, xp.stack([fine, fine[main]], axis=1))[1] <= SHADOW
-    fits = seen.lies_on & ((fine == fine[main]) | (seen.continues & is_near))
-    is_drawn = (small.dimensions == 1) | seen.is_step | is_filled[coarse]
-    is_smoothed = seen.is_smoothed & (is_near | (is_drawn & seen.is_narrow & (large.dimensions > 1)))
-    pair = fine, coarse, small.dimensions, large.dimensions, cells, cells / sizes
-    return Overlaps(
-        *pair, fits, is_smoothed, seen.is_step, seen.is_exact & seen.is_narrow, seen.is_narrow, span, girth
-    )
+@routine
+def _add_beneath(cover: Cover, fine: Patch, is_drawn: bool) -> None:
+    add(cover.known, 1.0)
+    add(cover.dimensions, fine.dimension)
+    add(cover.log_noises, math.log(noise_of(fine) + 1e-300))
+    add(cover.drawn, is_drawn)
+    for a in range(len(cover.projectors)):
+        for b in range(a + 1):
+            product = 0.0
+            for axis in range(fine.dimension):
+                product += fine.extent.frame[axis, a] * fine.extent.frame[axis, b]
+            atomic_add(cover.projectors[a], b, int(product * GRID))
 
 
-def _verdicts(
-    backend: Backend,
-    sites: Array,
-    under: Array,
-    above: Array,
-    filled: Array,
-    old: Textures,
-    count: int,
-    coarse: Patches,
-    raw: Patches,
-) -> _Verdicts:
-    """Every site has a patch of both kinds. `filled` counts all the cells of each coarse patch."""
-    xp, owners, noises, dimensions = backend.xp, old.pieces[under], old.noises[under], old.dimensions[under]
-    by_piece, by_patch = Groups(backend, owners, count), Groups(backend, above, len(raw))
-    _, _, together, pair_of = count_pairs(backend, owners, above)
-    mixing = 1 - together[pair_of] / filled[above]
+@routine
+def _are_parallel(cover: Cover) -> bool:
+    alignment = 0.0
+    for a in range(len(cover.projectors)):
+        for b in range(a + 1):
+            alignment += (1 + (a != b)) * (cover.projectors[a, b] / GRID) ** 2
+    return (total(cover.dimensions) - alignment / total(cover.known)) / total(cover.known) < PARALLEL
 
-    def on_seams(margins: Array) -> Array:
-        """Whether they are positive where coarse patches hold other pieces too: only there is a join seen."""
-        return by_piece.sum(mixing * margins) > 0
 
-    normals, itself = sites.shape[1] - raw.dimensions, xp.arange(len(raw), dtype=xp.int32)
-    heights = choose(backend, sites, above, coarse, itself, itself).heights
-    heights *= ((coarse.charts.noises + coarse.floors) / normals)[above] / noises
-
-    alignment = xp.square(by_patch.mean(old.projectors[under])).sum(axis=1)
-    is_parallel = (by_patch.mean(dimensions) - alignment < PARALLEL)[above]
-    rough = (roughness(backend, raw) * normals**0.5)[above]
+@routine
+def _add_cell(layers: Layers, overlaps: Overlaps, cell: int) -> None:
+    under, above = overlaps.under[cell], overlaps.above[cell]
+    mix = overlaps.mixes[slot_for(overlaps.mix_keys, layers.forest.labels[under], above + 1)]
+    add(mix.cells, 1.0)
+    if above < 0:
+        return
+    fine, coarse = layers.patches[under], layers.patches[above]
+    rough = roughness(coarse) * math.sqrt(len(coarse.extent.centre) - coarse.dimension)
+    is_striped = rough < RELIEF and _are_parallel(layers.covers[above])
     # Steps are made by rounding, so they are exact. Parallel faces with noise of their own are real.
-    is_striped = is_parallel & (rough < RELIEF)
-    is_exact = (dimensions > 1) & old.is_exact[under]
-    is_step = is_striped & is_exact
-    is_smoothed = is_step | (is_striped & (dimensions == 1))
-    is_smoothed |= ((dimensions == 1) & (rough < LEVEL)) | (raw.charts.noises[above] < LOOSE**2 * noises)
-    return _Verdicts(
-        lies_on=by_piece.mean(heights) < FITS,
-        continues=on_seams(FITS - heights),
-        is_smoothed=on_seams(is_smoothed - 0.5),
-        is_step=on_seams(is_step - 0.5),
-        is_exact=on_seams(is_exact - 0.5),
-        is_narrow=by_piece.mean(mixing) > 1 - RESOLVED,
+    is_exact = fine.dimension > 1 and fine.chart.noise < EXACT**2 * fine.extent.variances[0]
+    is_line = fine.dimension == 1 and (is_striped or rough < LEVEL)
+    is_smoothed = (is_striped and is_exact) or is_line or coarse.chart.noise < LOOSE**2 * noise_of(fine)
+    add(mix.heights, min(overlaps.heights[cell] / (noise_of(fine) + 1e-300), HIGHEST))
+    add(mix.smoothed, is_smoothed)
+    add(mix.steps, is_striped and is_exact)
+    add(mix.exact, is_exact)
+
+
+@routine
+def _add_mix(layers: Layers, overlaps: Overlaps, slot: int) -> None:
+    fine, above, mix = (
+        overlaps.mix_keys[slot] >> 32,
+        (overlaps.mix_keys[slot] & LOW) - 1,
+        overlaps.mixes[slot],
     )
+    verdict, cells = layers.verdicts[fine], total(mix.cells)
+    add(verdict.cells, cells)
+    if above < 0:
+        return
+    mixing = 1 - cells / total(layers.covers[above].cells)  # only where pieces mix is a join seen
+    add(overlaps.rows[slot_for(overlaps.keys, fine, layers.forest.labels[above])].cells, cells)
+    add(verdict.covered, cells)
+    add(verdict.heights, total(mix.heights))
+    add(verdict.mixing, mixing * cells)
+    add(verdict.continues, mixing * (FITS * cells - total(mix.heights)))
+    add(verdict.is_smoothed, mixing * (total(mix.smoothed) - cells / 2))
+    add(verdict.is_step, mixing * (total(mix.steps) - cells / 2))
+    add(verdict.is_exact, mixing * (total(mix.exact) - cells / 2))
+
+
+@routine
+def _judge(layers: Layers, overlap: Overlap, fine: int, coarse: int) -> None:
+    pieces, verdict = layers.forest.pieces, layers.verdicts[fine]
+    small, large, main = pieces[fine], pieces[coarse], LOW - (layers.wholes[coarse].main[0] & LOW)
+    overlap.fine_dimension, overlap.coarse_dimension = small.dimension, large.dimension
+    overlap.share = total(overlap.cells) / total(verdict.cells)
+    length = variance_along(large.extent.covariance, small.extent.frame[0])
+    overlap.span = math.sqrt(small.extent.variances[0] / (abs(length) + 1e-300))
+    overlap.girth = small.extent.variances[1] / (large.noise * (len(small.extent.centre) - 1) + 1e-300)
+    overlap.is_narrow = total(verdict.mixing) > (1 - RESOLVED) * total(verdict.covered)
+    overlap.is_step, overlap.is_slice = (
+        total(verdict.is_step) > 0,
+        total(verdict.is_exact) > 0 and overlap.is_narrow,
+    )
+
+    _, gap = compare(small, pieces[main])
+    lies_on = total(verdict.heights) < FITS * total(verdict.covered)
+    overlap.fits = lies_on and (fine == main or (total(verdict.continues) > 0 and gap <= SHADOW))
+    is_drawn = small.dimension == 1 or overlap.is_step or total(layers.wholes[coarse].filled) > 0
+    is_among_many = is_drawn and overlap.is_narrow and large.dimension > 1
+    overlap.is_smoothed = total(verdict.is_smoothed) > 0 and (gap <= SHADOW or is_among_many)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups
-from mmc_gpu._atlas.overlaps import Overlaps
+from mmc_gpu._arrays.phases import add, total
+from mmc_gpu._atlas.overlaps import Overlap, Whole
 from mmc_gpu._atlas.seeds import SIZE
-from mmc_gpu._backends import Array, Backend
+from mmc_gpu.kernels.programs import routine
 
 CROWD = 8.0  # lines or steps side by side that only an instrument draws; conductors come in handfuls
 STEPS = 2.5  # exact steps that are as telling
@@ -14,41 +14,76 @@ KNOWN = 0.25  # share of a coarse piece that a finer octave must have seen as it
 GIRTH = 0.5  # of a curve's cross-section, from which a surface is a length of that pipe
 
 
-def count_texture(backend: Backend, overlaps: Overlaps, by_coarse: Groups, stride: int) -> Array:
-    """How many lines or steps lie side by side under each coarse piece.
-
-    A line counts by its length, so that three broken wires are still three. A step needs a seed's points.
-    """
-    xp = backend.xp
-    worth = overlaps.share * xp.where(
-        overlaps.fine_dimensions == 1, overlaps.span, xp.minimum(overlaps.cells * stride / SIZE, 1)
+@routine
+def count_under(whole: Whole, overlap: Overlap, stride: int) -> None:
+    """A line counts by its length, so three broken wires are still three. A step needs a seed's points."""
+    cells = total(overlap.cells)
+    worth = min(
+        overlap.share * (overlap.span if overlap.fine_dimension == 1 else min(cells * stride / SIZE, 1.0)),
+        1.0,
     )
-    weights = xp.where(overlaps.is_step, CROWD / STEPS, overlaps.is_narrow & overlaps.is_smoothed)
-    return by_coarse.sum(weights * xp.minimum(worth, 1))
+    add(
+        whole.texture,
+        worth * (CROWD / STEPS if overlap.is_step else 1.0 * (overlap.is_narrow and overlap.is_smoothed)),
+    )
+    add(whole.lines, worth * _is_line(overlap))
+    is_alike = (
+        _is_seen_to_fit(overlap)
+        and overlap.fine_dimension == overlap.coarse_dimension
+        and overlap.share > 0.5
+    )
+    add(whole.alike, cells * is_alike)
 
 
-def are_lines_in_company(
-    backend: Backend, overlaps: Overlaps, by_coarse: Groups, has_company: Array
-) -> Array:
+@routine
+def is_crowd(whole: Whole) -> bool:
+    return total(whole.texture) >= CROWD
+
+
+@routine
+def is_part(overlap: Overlap, whole: Whole, wanted: int) -> bool:
+    """`wanted` has a bit for each dimension that is looked for."""
+    is_unwanted = wanted >> overlap.fine_dimension & 1 == 0
+    is_texture = (overlap.is_smoothed or overlap.fits or overlap.is_slice) and (
+        is_crowd(whole) or is_unwanted
+    )
+    is_inside = (
+        is_texture or _is_in_company(overlap, whole) or _is_stretch(overlap, whole) or _is_length(overlap)
+    )
+    return is_inside and (wanted >> overlap.coarse_dimension & 1 == 1 or is_unwanted)
+
+
+@routine
+def _is_line(overlap: Overlap) -> bool:
+    return (
+        overlap.is_narrow
+        and overlap.fine_dimension == 1
+        and (overlap.is_smoothed or overlap.coarse_dimension == 1)
+    )
+
+
+@routine
+def _is_in_company(overlap: Overlap, whole: Whole) -> bool:
     """Near a crowd of scan lines, even two more are the instrument's, as on a thin pipe before a wall."""
-    is_line = overlaps.is_narrow & (overlaps.fine_dimensions == 1)
-    is_line &= overlaps.is_smoothed | (overlaps.coarse_dimensions == 1)
-    lines = by_coarse.sum(is_line * backend.xp.minimum(overlaps.share * overlaps.span, 1))
-    return (is_line | overlaps.is_smoothed) & (has_company & (lines > 1.5))[overlaps.coarse]
-
-
-def are_stretches(overlaps: Overlaps, by_coarse: Groups) -> Array:
-    """Where a finer octave saw much of a piece as it is, whatever else lies on it is more of the same."""
-    fine, coarse = overlaps.fine_dimensions, overlaps.coarse_dimensions
-    fits = overlaps.fits & (overlaps.cells >= JUDGED**fine * overlaps.share)
-    is_like = fits & (fine == coarse) & (overlaps.share > 0.5)
-    is_known = by_coarse.sum(overlaps.cells * is_like) > KNOWN * by_coarse.sum(overlaps.cells)
-    return is_known[overlaps.coarse] & fits & (fine <= coarse)
-
-
-def are_lengths(backend: Backend, overlaps: Overlaps) -> Array:
-    """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires."""
-    is_as_thick = backend.xp.where(
-        overlaps.fine_dimensions == 1, overlaps.is_smoothed, overlaps.girth > GIRTH
+    return (
+        (_is_line(overlap) or overlap.is_smoothed) and total(whole.company) > 0 and total(whole.lines) > 1.5
     )
-    return (overlaps.coarse_dimensions == 1) & is_as_thick
+
+
+@routine
+def _is_seen_to_fit(overlap: Overlap) -> bool:
+    return overlap.fits and total(overlap.cells) >= float(JUDGED) ** overlap.fine_dimension * overlap.share
+
+
+@routine
+def _is_stretch(overlap: Overlap, whole: Whole) -> bool:
+    """Where a finer octave saw much of a piece as it is, whatever else lies on it is more of the same."""
+    is_known = total(whole.alike) > KNOWN * total(whole.known)
+    return is_known and _is_seen_to_fit(overlap) and overlap.fine_dimension <= overlap.coarse_dimension
+
+
+@routine
+def _is_length(overlap: Overlap) -> bool:
+    """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires."""
+    is_as_thick = overlap.is_smoothed if overlap.fine_dimension == 1 else overlap.girth > GIRTH
+    return overlap.coarse_dimension == 1 and is_as_thick

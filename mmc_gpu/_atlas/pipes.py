@@ -2,54 +2,168 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups
-from mmc_gpu._atlas.charts import principal_axes
-from mmc_gpu._atlas.merging import Forest, Offers
-from mmc_gpu._atlas.prices import neighbouring_surfaces
-from mmc_gpu._backends import Array, Backend
+import math
+from typing import Annotated, Any
+
+import numpy as np
+
+from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
+from mmc_gpu._arrays.phases import GRID
+from mmc_gpu._atlas.flats import along, find_axes
+from mmc_gpu._atlas.forest import Forest
+from mmc_gpu._atlas.merging import REFUSED, Offers, raise_bars, take_offers
+from mmc_gpu._atlas.patches import Patch, close_draw, enter_draw, open_draw
+from mmc_gpu._atlas.pieces import Piece
+from mmc_gpu._atlas.shadows import Nearby, pair_surfaces
+from mmc_gpu._backends import Array
+from mmc_gpu.kernels.programs import (
+    Matrix,
+    Record,
+    Records,
+    Team,
+    another_round,
+    atomic_add,
+    blank,
+    clear,
+    floats,
+    items,
+    mark,
+    program,
+    routine,
+)
 
 SAMPLE = 48  # points of each piece
+BOTH = 2 * SAMPLE
 BENT = 2.0  # variance across a piece over its noise, from which it is no flat
 ROUND = 2.0  # variance about the shared cylinder that is allowed, over that of the noisier piece
+TERMS = 7
 
 
-def pipe_price(backend: Backend, points: Array, samples: Array, normals: Array, forest: Forest) -> Offers:
-    """Offers 3-D surfaces that one cylinder explains, given points and the normal of each patch."""
-    xp, pieces = backend.xp, forest.pieces
-    variances, frames = principal_axes(backend, pieces.covariances)
-    pairs = neighbouring_surfaces(backend, pieces)[0]
-    larger = xp.where(pieces.sizes[pairs[:, 0]] >= pieces.sizes[pairs[:, 1]], pairs[:, 0], pairs[:, 1])
-    asked = xp.flatnonzero((variances[:, 2] > BENT * pieces.bent_noises)[larger])
-    pairs, larger = pairs[asked], larger[asked]
-
-    owners = xp.where(samples >= 0, forest.labels[:, None], -1).ravel()
-    slots = Groups(backend, owners, len(pieces)).sample(SAMPLE)
-    members = samples.ravel()[xp.where(slots >= 0, slots, slots[:, :1])]
-    spots = points[members[pairs].reshape(len(pairs), 2 * SAMPLE)]
-    # A long pipe lies along its longest axis, and a short one where none of its normals points.
-    spreads = Groups(backend, forest.labels, len(pieces)).sum(normals[:, :, None] * normals[:, None, :])
-    guesses = frames[larger][:, ::-1], principal_axes(backend, spreads[pairs].sum(axis=1))[1]
-    misses = xp.stack([_cylinder_misses(backend, spots @ guess.transpose(0, 2, 1)) for guess in guesses])
-    worse = misses.reshape(2, len(pairs), 2, SAMPLE).mean(axis=3).max(axis=2)
-    misfits = worse.min(axis=0) / (ROUND * pieces.bent_noises[pairs].max(axis=1))
-    fit = xp.flatnonzero(misfits <= 1)
-    return Offers(pairs[fit], misfits[fit])
+class Strip(Record):
+    sampled: int
+    members: Annotated[Any, np.int32, lambda d: (SAMPLE,)]
+    normals: Annotated[Any, np.int64, lambda d: (3, 3)]  # the sum of their outer products, on a grid
 
 
-def _cylinder_misses(backend: Backend, spots: Array) -> Array:
-    """The squared distances of each row of spots (p, k, 3) from a cylinder about along their last axis.
+@program
+def merge_pipes(
+    team: Team,
+    forest: Forest,
+    patches: Records[Patch],
+    points: Array,
+    nearby: Nearby,
+    offers: Offers,
+    strips: Records[Strip],
+) -> None:
+    """For surfaces in three dimensions."""
+    is_asked = forest.has_grown  # free between rounds
+    raise_bars(team, forest)
+    while another_round(team):
+        pair_surfaces(team, forest, nearby, offers)
+        for row in items(team, len(strips)):
+            is_asked[row] = 0
+            if forest.labels[row] == row:
+                clear(strips[row])
+                open_draw(strips[row].members)
+        for row in items(team, len(offers.pairs)):
+            first, second, offers.grades[row] = offers.pairs[row, 0], offers.pairs[row, 1], REFUSED
+            if first >= 0 and _is_bent(forest.pieces[_larger(forest, first, second)]):
+                mark(is_asked, first, 1)
+                mark(is_asked, second, 1)
+            else:
+                offers.pairs[row, 0] = -1
+        for row in items(team, len(patches)):
+            if forest.labels[row] >= 0 and is_asked[forest.labels[row]] > 0:
+                _add_patch(strips[forest.labels[row]], patches[row])
+        for row in items(team, len(strips)):
+            if is_asked[row]:
+                strips[row].sampled = close_draw(strips[row].members)
+        for row in items(team, len(offers.pairs)):
+            if offers.pairs[row, 0] >= 0:
+                offers.costs[row] = _misfit(
+                    forest, strips, points, offers.pairs[row, 0], offers.pairs[row, 1]
+                )
+                offers.grades[row] = 0 if offers.costs[row] <= 1 else REFUSED
+        take_offers(team, forest, offers, False)
+
+
+@routine
+def _larger(forest: Forest, first: int, second: int) -> int:
+    return first if forest.pieces[first].size >= forest.pieces[second].size else second
+
+
+@routine
+def _is_bent(piece: Piece) -> bool:
+    return piece.extent.variances[2] > BENT * piece.bent_noise
+
+
+@routine
+def _add_patch(strip: Strip, patch: Patch) -> None:
+    for slot in range(patch.sampled):
+        enter_draw(strip.members, patch.members[slot])
+    for a in range(3):
+        for b in range(3):
+            atomic_add(strip.normals[a], b, int(GRID * patch.extent.frame[2, a] * patch.extent.frame[2, b]))
+
+
+@routine
+def _misfit(forest: Forest, strips: Records[Strip], points: Array, first: int, second: int) -> float:
+    """A long pipe lies along its longest axis, and a short one where none of its normals points."""
+    this, that, normals = strips[first], strips[second], blank(forest.pieces[0].extent)
+    for a in range(3):
+        for b in range(3):
+            normals.covariance[a, b] = this.normals[a, b] + that.normals[a, b]
+    find_axes(normals)
+    as_long = _miss(points, this, that, forest.pieces[_larger(forest, first, second)].extent.frame, 0)
+    noise = max(forest.pieces[first].bent_noise, forest.pieces[second].bent_noise)
+    return min(as_long, _miss(points, this, that, normals.frame, 2)) / (ROUND * noise)
+
+
+@routine
+def _miss(points: Array, this: Strip, that: Strip, frame: Matrix, axis: int) -> float:
+    """The worse strip's mean squared distance from a cylinder that lies about along an axis of the frame.
 
     It is Kåsa's linear fit of a circle, with a centre that may drift along that axis.
     """
-    xp = backend.xp
-    spots = spots - spots.mean(axis=1, keepdims=True)
-    scales = xp.sqrt(xp.square(spots).mean(axis=1, keepdims=True)) + 1e-100
-    scales[:, :, 0] = scales[:, :, 1] = scales[:, :, :2].max(axis=2)
-    u, v, w = (spots / scales).transpose(2, 0, 1)
-    terms = xp.stack([u, v, u * w, v * w, xp.ones_like(w), w, w * w], axis=1)
-    products = terms @ terms.transpose(0, 2, 1) + 1e-9 * xp.eye(terms.shape[1])
-    a, b, drift_a, drift_b = xp.linalg.solve(products, terms @ (u * u + v * v)[:, :, None] / 2).transpose(
-        1, 0, 2
-    )[:4]
-    radii = xp.hypot(u - a - drift_a * w, v - b - drift_b * w) * scales[:, :, 0]
-    return xp.square(radii - radii.mean(axis=1, keepdims=True))
+    spots, scales, count = floats(3, BOTH), floats(3), this.sampled + that.sampled
+    for a in range(3):
+        for at in range(count):
+            point = points[this.members[at] if at < this.sampled else that.members[at - this.sampled]]
+            spots[a, at] = along(frame[(axis + 1 + a) % 3], point, points[this.members[0]])
+        scales[a] = math.sqrt(_centre(spots[a], count, 0, count)) + 1e-100
+    across, gram, terms, fit = max(scales[0], scales[1]), floats(TERMS, TERMS), floats(TERMS), floats(TERMS)
+    for at in range(count):
+        u, v, w = spots[0, at] / across, spots[1, at] / across, spots[2, at] / scales[2]
+        terms[0], terms[1], terms[2], terms[3], terms[4], terms[5], terms[6] = (
+            u,
+            v,
+            u * w,
+            v * w,
+            1.0,
+            w,
+            w * w,
+        )
+        add_row(gram, terms)
+        for term in range(TERMS):
+            fit[term] += terms[term] * (u * u + v * v) / 2
+    factor(gram)
+    solve_forward(gram, fit)
+    solve_backward(gram, fit)
+    radii = spots[2]
+    for at in range(count):
+        u, v, w = spots[0, at] / across, spots[1, at] / across, spots[2, at] / scales[2]
+        radii[at] = across * math.sqrt((u - fit[0] - fit[2] * w) ** 2 + (v - fit[1] - fit[3] * w) ** 2)
+    first = _centre(radii, count, 0, this.sampled)
+    return max(first, _centre(radii, count, this.sampled, count))
+
+
+@routine
+def _centre(values: Array, count: int, start: int, stop: int) -> float:
+    """Take their mean from `count` values, and return the mean square of a stretch of them."""
+    mean, squares = 0.0, 0.0
+    for at in range(count):
+        mean += values[at] / count
+    for at in range(count):
+        values[at] -= mean
+        squares += values[at] ** 2 if start <= at < stop else 0.0
+    return squares / (stop - start)

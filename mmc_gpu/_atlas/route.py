@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import groupby
 
-from mmc_gpu._atlas.atlas import Atlas, grow_atlas
+import numpy as np
+
+from mmc_gpu._atlas.assignment import RIVALS
+from mmc_gpu._atlas.atlas import Atlas, Ground, grow_atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
-from mmc_gpu._atlas.finishing import are_foliage, finish
+from mmc_gpu._atlas.finishing import finish, tidy
+from mmc_gpu._atlas.layers import stack_atlases
 from mmc_gpu._atlas.model import AtlasModel
-from mmc_gpu._atlas.octaves import Octave, octaves
-from mmc_gpu._atlas.patches import RIVALS
-from mmc_gpu._atlas.scales import Choice
+from mmc_gpu._atlas.octaves import Octaves, stack_octaves
+from mmc_gpu._atlas.patches import Patch
+from mmc_gpu._atlas.scales import choose_scales
 from mmc_gpu._atlas.seeds import SIZE, Seeds, find_seeds
-from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.projection import Space
 from mmc_gpu._job import Job
 from mmc_gpu._paths.graph import PathRule
 from mmc_gpu._progress import track
+from mmc_gpu.kernels.programs import Records
 
 PATH_ANGLE = 25.0  # degrees; the centres of patches zigzag, and agreement does the fine work
 TELLING = 4 * SIZE  # cells from which an octave says what the cloud is made of, and not how it is laid out
+# Rounds of merging; the first drops false pieces, so that true ones meet in the next. The finish adds one.
+ROUNDS, SMALL_ROUNDS = 1, 4
+FEW_PATCHES = 5000  # below this an octave is small: its rounds are cheap, and each patch matters more
 
 
 @dataclass
@@ -29,70 +36,82 @@ class Survey:
     """The seeds of every octave: the evidence for this route, and its start."""
 
     space: Space
-    layers: list[tuple[Octave, Seeds, Array]]  # with the cells that the seeds cover
-    coverage: float  # the largest share of an octave that is thin
-    dimension: int  # the highest that more than a tenth of that octave's seeds have
+    octaves: Octaves | None = None  # None if there is no room for a seed
+    seeds: Seeds | None = None
+    coverage: float = 0.0  # the largest share of an octave that is thin
+    dimension: int = 0  # the highest that more than a tenth of that octave's seeds have
 
     @property
     def has_finds(self) -> bool:
         """Whether anything is thin, however small a share. Blobs give a seed at most, by their layout."""
-        return any(int(is_thin.sum()) >= 2 * SIZE for _, _, is_thin in self.layers)
+        return self.seeds is not None and bool(self.seeds.thin_cells.max() >= 2 * SIZE)
 
 
 def survey(job: Job, space: Space) -> Survey:
-    backend, most, layers, coverage, dimension = job.backend, min(MAX_DIMENSION, space.room), [], 0.0, 0
+    backend, (n, d), most = job.backend, space.points.shape, min(MAX_DIMENSION, space.room)
+    if most < 1 or n < SIZE:
+        return Survey(space)
     with job.stage("seeds"):
-        for octave in octaves(backend, space.points, SIZE) if most > 0 else ():
-            seeds, is_thin = find_seeds(backend, octave.means, most, job.options.neighbors)
-            layers.append((octave, seeds, is_thin))
-            if (octave.stride == 1 or len(is_thin) >= TELLING) and float(is_thin.mean()) > coverage:
-                coverage, dimension = float(is_thin.mean()), seeds.dimension
-    return Survey(space, layers, coverage, dimension)
+        octaves, nothing = stack_octaves(backend, space.points, SIZE), Records.empty(backend.xp, Patch, 0, d)
+        seeds = find_seeds(backend, octaves.tree, octaves.sizes, most, _floor(job, space), nothing)
+    backend.libraries.setdefault("neighbors", "mmc_gpu tree")
+    shares = seeds.thin_cells / octaves.sizes * (np.array(octaves.sizes) >= min(TELLING, n))
+    at_least = np.cumsum(seeds.counts[shares.argmax(), :0:-1])
+    dimension = int((at_least > 0.1 * at_least[-1]).sum())
+    return Survey(space, octaves, seeds, float(shares.max()), dimension)
+
+
+def _floor(job: Job, space: Space) -> float:
+    """The least noise variance. A step of height h lies h / 2 from the flat between its levels."""
+    return float(max(space.quantum**2 / 12, ((job.options.tolerance or 0) / space.scale / 2) ** 2))
 
 
 def read_atlas(job: Job, found: Survey) -> AtlasModel | None:
     """The model, or None if no seed lasts."""
-    backend, xp, options, space = job.backend, job.backend.xp, job.options, found.space
+    backend, options, space, octaves, seeds = (
+        job.backend,
+        job.options,
+        found.space,
+        found.octaves,
+        found.seeds,
+    )
+    if octaves is None or seeds is None:
+        return None
     # The annulus begins where patches stop being rivals, and hops reach about one ring of them.
     rule = options.rule(PathRule(PATH_ANGLE, 3 * RIVALS, RIVALS, 4 * max(found.dimension, 1)))
-    # A step of height h lies h / 2 from the flat between its levels.
-    floor = max(space.quantum**2 / 12, ((options.tolerance or 0) / space.scale / 2) ** 2)
-    wanted = xp.asarray(
-        [options.dimensions is None or m in options.dimensions for m in range(MAX_DIMENSION + 1)]
+    wanted = sum(
+        1 << m for m in range(1, MAX_DIMENSION + 1) if options.dimensions is None or m in options.dimensions
     )
-    choice, most = Choice(backend, space.points, floor, wanted), min(MAX_DIMENSION, space.room)
+    points, most = octaves.cells.means[: octaves.sizes[0]], min(MAX_DIMENSION, space.room)
+    ground = Ground(backend, points, octaves.tree, most, _floor(job, space), rule.in_units_of(space.scale))
     with job.stage("patches"):
-        for octave, seeds, is_thin in track(found.layers, "patches"):
-            choice.offer(
-                octave,
-                is_thin,
-                grow_atlas(backend, octave.means, seeds, most, floor, rule.in_units_of(space.scale)),
-            )
-        atlas = finish(backend, choice, rule.in_units_of(space.scale))
-    if atlas is None:
-        return None
-    with job.stage("clusters"):
-        is_foliage = are_foliage(
-            backend, atlas, [(octave.stride, is_thin) for octave, _, is_thin in found.layers]
-        )
-        return AtlasModel.of(
-            backend,
-            space,
-            atlas,
-            wanted,
-            is_foliage,
-            options,
-            _settings(backend, atlas, space.scale) | rule.as_dict(),
-        )
+        if not (atlases := _grow_all(ground, octaves, seeds)):
+            return None
+        layers, seen = stack_atlases(backend, octaves, atlases, ground.floor)
+        del atlases
+        assignment, heirs = choose_scales(backend, octaves, seeds.covered, layers, seen, wanted)
+        chosen = layers.patches
+        del layers
+        atlas = finish(ground, chosen, heirs, assignment)
+        if atlas is None or (finished := tidy(backend, atlas, seen, seeds.covered)) is None:
+            return None
+    dimension, noise, width = finished.typical
+    settings = {"model": "patches", "patches": len(finished.patches), "pieces": len(finished.pieces)}
+    settings |= {"dimension": int(dimension), "noise": math.sqrt(noise) * space.scale}
+    settings |= {"patch_radius": 2 * float(width) * space.scale} | rule.as_dict()
+    return AtlasModel(settings, space, finished, wanted, options)
 
 
-def _settings(backend: Backend, atlas: Atlas, scale: float) -> dict[str, Any]:
-    xp, patches = backend.xp, atlas.patches
-    return {
-        "model": "patches",
-        "patches": len(patches),
-        "pieces": atlas.count,
-        "dimension": int(xp.median(patches.dimensions)),
-        "noise": math.sqrt(xp.median(patches.charts.noises)) * scale,
-        "patch_radius": 2 * float(xp.median(patches.widths)) * scale,
-    }
+def _grow_all(ground: Ground, octaves: Octaves, seeds: Seeds) -> dict[int, Atlas]:
+    """An atlas for each run of octaves that take as many rounds, listed by its first cell."""
+    counts, atlases = seeds.counts.sum(axis=1), {}
+    rows = [0, *np.cumsum(counts).tolist()]
+    runs = groupby(
+        np.flatnonzero(counts), lambda octave: SMALL_ROUNDS if counts[octave] < FEW_PATCHES else ROUNDS
+    )
+    for rounds, run in track([(rounds, list(run)) for rounds, run in runs], "patches"):
+        start, stop = octaves.starts[run[0]], octaves.starts[run[-1] + 1]
+        patches = seeds.patches[rows[run[0]] : rows[run[-1] + 1]]
+        if atlas := grow_atlas(replace(ground, cells=octaves.cells.means[start:stop]), patches, rounds):
+            atlases[start] = atlas
+    return atlases

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
 
-from mmc_gpu._arrays.groups import Groups, cheapest, distinct_pairs
+from mmc_gpu._arrays.groups import Groups, distinct_pairs
 from mmc_gpu._arrays.merge_tree import MergeTree
-from mmc_gpu._arrays.tables import Table
-from mmc_gpu._atlas.atlas import Atlas
-from mmc_gpu._atlas.charts import fit_flats
+from mmc_gpu._arrays.phases import NO_KEY, accumulate, count_labels
 from mmc_gpu._atlas.clumps import find_clumps
-from mmc_gpu._atlas.merging import Forest, Offers, merge
+from mmc_gpu._atlas.finishing import Finished
+from mmc_gpu._atlas.flats import fit_flat, squared_distance
+from mmc_gpu._atlas.forest import Forest, begin_leaf
+from mmc_gpu._atlas.merging import bid, move
 from mmc_gpu._atlas.patches import SAMPLE
-from mmc_gpu._atlas.pieces import Pieces, compare, pieces_of, pool
+from mmc_gpu._atlas.pieces import Piece, compare
+from mmc_gpu._atlas.shadows import Nearby, find_nearest_pieces
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._search.boxes import partner_at
+from mmc_gpu._search.tree import nearest, tree_over
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine, width
 
 CONTACTS = 8  # nearest points, and nearest pieces, that a piece may merge with
 MARKS = 20_000  # points that show which pieces touch, or four to a patch if that is more
@@ -23,80 +27,117 @@ PACE = 8  # one piece in this many moves in a round, so that the order is nearly
 TIE_BREAK = 1e-3  # in points; among equal costs the nearer pair wins
 
 
-@dataclass
-class Contacts(Table):
-    pairs: Array
-    remoteness: Array  # 1 where they touch
-
-
-def grow_tree(backend: Backend, points: Array, atlas: Atlas, is_wanted: Array) -> tuple[Array, MergeTree]:
+def grow_tree(
+    backend: Backend, points: Array, atlas: Finished, explained: Array, wanted: int
+) -> tuple[Array, MergeTree]:
     """Each point's leaf, which is its piece or a clump numbered after the pieces, and the tree."""
-    xp = backend.xp
-    clump_count, clumps = find_clumps(backend, points, atlas.explained)
-    leaves = xp.where(clumps >= 0, atlas.count + clumps, atlas.pieces.take(atlas.homes)).astype(xp.int32)
-    pieces = pool(backend, pieces_of(atlas.patches), atlas.pieces, atlas.count)
-    pieces = Pieces.concatenate(backend, [pieces, _clump_moments(backend, points, clumps, clump_count)])
-    forest = Forest(pieces, xp.arange(len(pieces), dtype=xp.int32))
-    merits = Groups(backend, leaves, len(pieces)).sizes * xp.concatenate([is_wanted, xp.ones(clump_count)])
+    xp, d = backend.xp, points.shape[1]
+    clump_count, clumps = find_clumps(backend, points, explained)
+    count = len(atlas.pieces) + clump_count
+    leaves = atlas.patches.column("piece").take(atlas.assignment.homes)
+    samples = xp.empty((0, SAMPLE), xp.int32)
+    if clump_count:
+        leaves = xp.where(clumps >= 0, len(atlas.pieces) + clumps, leaves).astype(xp.int32)
+        samples = Groups(backend, clumps, clump_count).sample(SAMPLE)
+    forest, nearby = Forest.empty(backend, count, d), Nearby.empty(backend, count, d, CONTACTS + 1)
+    backend.run(_plant, forest, atlas.pieces, points, samples, leaves, xp.empty(count, xp.int32), wanted)
     marks = slice(None, None, max(1, len(points) // max(MARKS, 4 * len(atlas.patches))))
-    contacts = _touching(backend, points[marks], leaves[marks])
-    merge(backend, forest, _ForcedPrice(backend, contacts, merits))
-    return leaves, MergeTree(len(pieces), xp.concatenate([xp.empty((0, 2), xp.int32), *forest.merges]))
+    contacts = _touching(backend, xp.ascontiguousarray(points[marks]), leaves[marks])
+    merges, made = xp.empty((count - 1, 2), xp.int32), xp.zeros(1, xp.int32)
+    while (left := count - int(made[0])) > 1:
+        backend.run(_price, forest, nearby, contacts)
+        backend.run(
+            _take_cheapest,
+            forest,
+            xp.argsort(forest.bids, kind="stable"),
+            1 + left // PACE,
+            xp.empty(left + 1, xp.int32),
+            merges,
+            made,
+        )
+    return leaves, MergeTree(count, merges)
 
 
-class _ForcedPrice:
-    """Offers the moves that take the fewest points against the geometry, until one piece is left."""
-
-    def __init__(self, backend: Backend, contacts: Contacts, merits: Array) -> None:
-        self.backend, self.contacts, self.merits = backend, contacts, merits
-
-    def __call__(self, forest: Forest) -> Offers:
-        backend, xp, pieces = self.backend, self.backend.xp, forest.pieces
-        if len(pieces) < len(self.merits):
-            self._follow(forest.numbers, len(pieces))
-        if len(pieces) == 1:
-            return Offers(self.contacts.pairs[:0], self.merits[:0])
-        offers = Contacts.concatenate(backend, [self.contacts, _neighbours(backend, pieces)])
-        pairs = xp.sort(offers.pairs, axis=1)
-        flatness = 1 / (1 + xp.minimum(compare(backend, pieces, pairs)[0] / 2, 1e9) ** 4)
-        moved = self.merits[pairs].min(axis=1)
-        forced = moved * (1 - flatness)
-        costs = CONTINUING * moved + (forced + TIE_BREAK) * offers.remoteness
-        lesser = xp.where(self.merits[pairs[:, 0]] > self.merits[pairs[:, 1]], pairs[:, 1], pairs[:, 0])
-        moves = cheapest(backend, lesser, costs, len(pieces))
-        moves = moves[moves >= 0]
-        moves = moves[xp.argsort(costs[moves], kind="stable")[: 1 + len(pieces) // PACE]]
-        return Offers(pairs[moves], costs[moves], ranks=self.merits)
-
-    def _follow(self, numbers: Array, count: int) -> None:
-        self.merits = Groups(self.backend, numbers, count).sum(self.merits)
-        self.contacts.pairs = numbers[self.contacts.pairs]
-        self.contacts = self.contacts[self.contacts.pairs[:, 0] != self.contacts.pairs[:, 1]]
+def _touching(backend: Backend, marks: Array, owners: Array) -> Array:
+    near = nearest(backend, tree_over(backend, marks), marks, min(CONTACTS + 1, len(marks)))[0]
+    return distinct_pairs(backend, backend.xp.repeat(owners, near.shape[1]), owners[near].ravel())
 
 
-def _clump_moments(backend: Backend, points: Array, clumps: Array, count: int) -> Pieces:
-    """Clumps get next to no noise, so that no flat ever explains them."""
-    xp, groups = backend.xp, Groups(backend, clumps, count)
-    fit, noises = fit_flats(backend, points, groups.sample(SAMPLE)), xp.full(count, 1e-100)
-    return Pieces(
-        xp.ones(count, xp.int32), groups.sizes.astype(float), fit.centres, fit.covariances, noises, noises
-    )
+@program
+def _plant(
+    team: Team,
+    forest: Forest,
+    pieces: Records[Piece],
+    points: Array,
+    clumps: Array,
+    leaves: Array,
+    sizes: Array,
+    wanted: int,
+) -> None:
+    count_labels(team, leaves, sizes)
+    for row in items(team, len(sizes)):
+        piece = forest.pieces[row]
+        if row < len(pieces):
+            forest.pieces[row] = pieces[row]
+        else:
+            fit_flat(piece.extent, points, clumps[row - len(pieces)], min(sizes[row], SAMPLE))
+            # Next to no noise, so that no flat ever explains a clump.
+            piece.dimension, piece.octave, piece.size, piece.noise, piece.bent_noise = (
+                1,
+                0,
+                sizes[row],
+                1e-100,
+                1e-100,
+            )
+        begin_leaf(forest, row)
+        forest.ranks[row] = sizes[row] if row >= len(pieces) or wanted >> piece.dimension & 1 == 1 else 0
 
 
-def _touching(backend: Backend, marks: Array, owners: Array) -> Contacts:
-    xp = backend.xp
-    near = build_index(backend, marks, "exact").query(marks, min(CONTACTS + 1, len(marks)))[0]
-    pairs = distinct_pairs(backend, xp.repeat(owners, near.shape[1]), owners[near].ravel())
-    return Contacts(pairs, xp.ones(len(pairs)))
+@program
+def _price(team: Team, forest: Forest, nearby: Nearby, contacts: Array) -> None:
+    """The nearest pieces are listed so that each has an offer, however far from the others it lies."""
+    find_nearest_pieces(team, forest, nearby)
+    for row in items(team, len(contacts) + len(nearby.near) * width(nearby.near)):
+        first, second, remoteness = -1, -1, 1.0
+        if row < len(contacts):
+            first, second = forest.labels[contacts[row, 0]], forest.labels[contacts[row, 1]]
+        else:
+            first, second = partner_at(nearby.near, row - len(contacts))
+            remoteness += _remoteness(forest.pieces[first], forest.pieces[second]) if first >= 0 else 0.0
+        if first != second:
+            _bid(forest, min(first, second), max(first, second), remoteness)
 
 
-def _neighbours(backend: Backend, pieces: Pieces) -> Contacts:
-    """So that every piece has an offer, however far from the others it lies."""
-    xp = backend.xp
-    near, squared = build_index(backend, pieces.centres, "exact").query(
-        pieces.centres, min(CONTACTS + 1, len(pieces))
-    )
-    rows, columns = xp.nonzero(near != xp.arange(len(near))[:, None])
-    pairs = xp.stack([rows.astype(xp.int32), near[rows, columns]], axis=1)
-    extents = xp.trace(pieces.covariances, axis1=1, axis2=2)[pairs].sum(axis=1) + 1e-300
-    return Contacts(pairs, 1 + xp.log1p(xp.sqrt(squared[rows, columns] / extents)))
+@routine
+def _remoteness(first: Piece, second: Piece) -> float:
+    extent = 1e-300
+    for axis in range(len(first.extent.centre)):
+        extent += first.extent.variances[axis] + second.extent.variances[axis]
+    return math.log1p(math.sqrt(squared_distance(first.extent.centre, second.extent.centre) / extent))
+
+
+@routine
+def _bid(forest: Forest, first: int, second: int, remoteness: float) -> None:
+    """The cheapest move takes the fewest points against the geometry."""
+    misfit, _ = compare(forest.pieces[first], forest.pieces[second])
+    flatness = 1 / (1 + ((misfit / 2) ** 2) ** 2) if misfit < 1e9 else 0.0
+    moved = min(forest.ranks[first], forest.ranks[second])
+    bid(forest, first, second, CONTINUING * moved + (moved * (1 - flatness) + TIE_BREAK) * remoteness)
+
+
+@program
+def _take_cheapest(
+    team: Team, forest: Forest, order: Array, quota: int, places: Array, merges: Array, made: Array
+) -> None:
+    """Record the merges, cheapest first, after the `made` ones."""
+    for rank in items(team, len(order)):
+        if rank >= quota:
+            forest.bids[order[rank]] = NO_KEY
+    move(team, forest)
+    for rank in items(team, len(places)):
+        places[rank] = made[0] if rank == 0 else int(forest.hosts[order[rank - 1]] >= 0)
+    accumulate(team, places)
+    for rank in items(team, len(places) - 1):
+        if forest.hosts[order[rank]] >= 0:
+            merges[places[rank], 0], merges[places[rank], 1] = order[rank], forest.hosts[order[rank]]
+            atomic_add(made, 0, 1)

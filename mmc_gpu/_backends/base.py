@@ -18,10 +18,14 @@ class Backend(Protocol):
     name: str
     xp: Any  # numpy or cupy
     sparse: Any  # scipy.sparse or cupyx.scipy.sparse
+    prefers_faiss: bool  # to our own approximate search
     libraries: dict[str, str]  # stage name -> the library that ran it
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         """Run a function of `mmc_gpu.kernels`, or its CUDA twin, on `count` items."""
+
+    def run(self, program: Callable[..., None], *arguments: Any) -> None:
+        """Run a program of `mmc_gpu.kernels.programs`' language."""
 
     def ingest(self, X: Any) -> Array:
         """A user's array as one of ours, with its own shape and a real dtype. It may share X's memory."""
@@ -43,5 +47,5 @@ class Backend(Protocol):
     ) -> tuple[Array, Array]:
         """Iterate towards the lowest eigenvalues and vectors. The caller checks the residuals."""
 
-    def kmeans(self, rows: Array, centres: Array) -> Array:
-        """Run k-means from the given centres and return int32 labels."""
+    def kmeans(self, rows: Array, starts: Array) -> Array:
+        """Run k-means from each set of centres in `starts` (r, k, d), and return int32 labels (r, n)."""

@@ -16,10 +16,12 @@ from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
 from mmc_gpu._backends.memory import host_memory
 from mmc_gpu.kernels._threads import renew_after_fork
+from mmc_gpu.kernels.programs import on_cpu
 
 
 class CpuBackend:
     name = "cpu"
+    prefers_faiss = False  # it scans one query at a time, which is several times slower
     xp: Any = np
     sparse: Any = scipy.sparse
 
@@ -28,6 +30,9 @@ class CpuBackend:
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         kernel(count, *arguments)
+
+    def run(self, program: Callable[..., None], *arguments: Any) -> None:
+        on_cpu.run(program, *arguments)
 
     def ingest(self, X: Any) -> Array:
         return arrays.to_host(arrays.as_numbers(X))
@@ -53,7 +58,7 @@ class CpuBackend:
         _ignore_own_warnings()  # the caller checks convergence
         return lobpcg(operator, start, M=preconditioner, tol=tolerance, maxiter=iterations, largest=False)
 
-    def kmeans(self, rows: Array, centres: Array) -> Array:
+    def kmeans(self, rows: Array, starts: Array) -> Array:
         from sklearn.cluster import KMeans
 
         self.libraries["kmeans"] = "scikit-learn"
@@ -63,7 +68,8 @@ class CpuBackend:
             _thread_pools().limit(limits=1),
             warnings.catch_warnings(action="ignore", category=UserWarning),
         ):
-            return KMeans(len(centres), init=centres, n_init=1).fit(rows).labels_.astype(np.int32)
+            fits = (KMeans(len(centres), init=centres, n_init=1).fit(rows) for centres in starts)
+            return np.array([fit.labels_ for fit in fits], np.int32)
 
 
 def _ignore_own_warnings() -> None:

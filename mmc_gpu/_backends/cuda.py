@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ import numpy as np
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
-from mmc_gpu._backends.lloyd import lloyd
+from mmc_gpu._backends.lloyd import lloyd, tolerance_for
 from mmc_gpu.kernels._cache import can_write, spare_folder
 from mmc_gpu.kernels.launch import FOLDER, launch
+from mmc_gpu.kernels.programs.on_cuda import Launcher
 
 GIB = 2**30
+# cupyx shows either as a missing block or as a result that is not finite.
+_BREAKDOWN = "LOBPCG broke down: its vectors are linearly dependent, or not finite."
 
 
 def obstacle() -> str | None:
@@ -54,10 +58,11 @@ def _settle_cache() -> None:
 
 
 def _missing_library(cupy: Any) -> str | None:
-    """CuPy loads NVRTC, cuBLAS and cuSPARSE on first use, which would be in the middle of a job."""
+    """CuPy loads NVRTC, cuBLAS, cuSPARSE and cuSOLVER on first use, which would be in the middle of a job."""
     try:
         cupy.cuda.nvrtc.getVersion()
         importlib.import_module("cupyx.scipy.sparse.linalg")
+        importlib.import_module("cupyx.cusolver")
     except (ImportError, RuntimeError) as error:
         return f"CuPy lacks a CUDA library (install CuPy with its 'ctk' extra; {error})"
     return None
@@ -92,6 +97,7 @@ def session(X: Any) -> Iterator[CudaBackend]:
 
 class CudaBackend:
     name = "cuda"
+    prefers_faiss = True
 
     def __init__(self) -> None:
         import cupy
@@ -100,9 +106,13 @@ class CudaBackend:
         self.xp: Any = cupy
         self.sparse: Any = cupyx.scipy.sparse
         self.libraries: dict[str, str] = {}
+        self._launcher = Launcher(cupy)
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         launch(self.xp, kernel, count, *arguments)
+
+    def run(self, program: Callable[..., None], *arguments: Any) -> None:
+        self._launcher.run(program, *arguments)
 
     def ingest(self, X: Any) -> Array:
         return self.xp.asarray(arrays.as_numbers(X))
@@ -137,18 +147,34 @@ class CudaBackend:
             largest=False,
         )
         if not (self.xp.isfinite(values).all() & self.xp.isfinite(vectors).all()):
-            raise np.linalg.LinAlgError("LOBPCG broke down: its result is not finite.")
+            raise np.linalg.LinAlgError(_BREAKDOWN)
         return values, vectors
 
-    def kmeans(self, rows: Array, centres: Array) -> Array:
-        KMeans = _cuml_kmeans(self.xp)
+    def kmeans(self, rows: Array, starts: Array) -> Array:
+        KMeans = _cuml_kmeans(self.xp) if len(starts) == 1 else None  # it takes one start at a time
         self.libraries["kmeans"] = "cuml" if KMeans else "cupy"
         if KMeans is None:
-            return lloyd(self.xp, rows, centres)
-        model = KMeans(n_clusters=len(centres), init=centres, n_init=1, random_state=0, output_type="cupy")
-        rows = self.xp.ascontiguousarray(rows)
+            return lloyd(self, rows, starts)
+        rows, centres = self.xp.ascontiguousarray(rows), starts[0]
+        # Its tolerance is absolute, where scikit-learn's grows with the variance.
+        settings = {"n_init": 1, "tol": tolerance_for(rows), "random_state": 0, "output_type": "cupy"}
+        model = KMeans(n_clusters=len(centres), init=centres, **settings)
         self.synchronize()  # cuML works on a stream of its own, and waits for it before returning
-        return model.fit(rows).labels_.astype(np.int32)
+        return _on_thread_of(self.xp, lambda: model.fit(rows).labels_).astype(np.int32)[None]
+
+
+def _on_thread_of(cupy: Any, work: Callable[[], Array]) -> Array:
+    """Run on a new thread, with this device. cuML keeps one handle per thread, whatever device made it."""
+    device = cupy.cuda.runtime.getDevice()
+
+    def run() -> Array:
+        with cupy.cuda.Device(device):
+            result = work()
+            cupy.cuda.get_current_stream().synchronize()
+            return result
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
 
 
 def _linear_operator(operator: Operator, start: Array) -> Any:
@@ -160,7 +186,7 @@ def _linear_operator(operator: Operator, start: Array) -> Any:
 
         def __call__(self, block: Array | None) -> Array:
             if block is None:  # how cupyx passes on a failed Cholesky factorisation
-                raise np.linalg.LinAlgError("LOBPCG broke down: its vectors are linearly dependent.")
+                raise np.linalg.LinAlgError(_BREAKDOWN)
             return operator(block)
 
     return BlockOperator(start.dtype, (len(start), len(start)))

@@ -7,18 +7,19 @@ an assertion fails. So everything is checked here first.
 from __future__ import annotations
 
 import functools
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmc_gpu._backends.base import Array, Backend
 from mmc_gpu.kernels._threads import thread_count
 
 MAX_K = 2048  # of FAISS's selection kernels on the GPU
-_SCRATCH_BYTES = 2**29  # on the GPU, outside CuPy's pool; FAISS tiles its work to fit
+_SCRATCH_BYTES = 2**29  # on the GPU, outside CuPy's pool; its exhaustive search tiles its work to fit
 _TRIAL = """
 import sys, faiss, numpy
 points = numpy.eye(64, dtype="float32")
@@ -36,9 +37,18 @@ def load_faiss(backend: Backend) -> CpuFaiss:
     try:
         import faiss
     except (ImportError, RuntimeError) as error:  # faiss-gpu raises the second without its CUDA libraries
-        extra = "cpu" if backend.name == "cpu" else "cuda12"
-        raise FaissUnavailableError(f"it fails to import ({error}); install the '{extra}' extra") from None
+        package = "faiss-cpu" if backend.name == "cpu" else "faiss-gpu"
+        raise FaissUnavailableError(f"it fails to import ({error}); install {package}") from None
     return (CpuFaiss if backend.name == "cpu" else GpuFaiss)(faiss, backend.xp)
+
+
+class InvertedFile(NamedTuple):
+    library: CpuFaiss
+    handle: Any
+    name: str = "faiss ivf"
+
+    def search(self, queries: Array, k: int, probes: int) -> Array:
+        return self.library.search(self.handle, queries, k, probes)
 
 
 class CpuFaiss:
@@ -51,21 +61,26 @@ class CpuFaiss:
         """The ids of each query's `k` nearest points, by exhaustive search."""
         return self._call(lambda: self._faiss.knn(queries, points, k)[1])
 
-    def inverted_file(self, points: Array, sample: Array, cells: int) -> Any:
+    def inverted_file(self, points: Array, sample: Array, cells: int) -> InvertedFile:
         """An index of the points, filed under `cells` k-means centres of the sample."""
         index = self._empty_inverted_file(points.shape[1], cells)
         self._call(lambda: index.train_c(len(sample), self._floats(sample)))
         self._call(lambda: index.add_c(len(points), self._floats(points)))
-        return index
+        return InvertedFile(self, index)
 
     def search(self, index: Any, queries: Array, k: int, probes: int) -> Array:
         """The ids of each query's `k` nearest points in its `probes` nearest cells."""
         squared, ids = self._outputs(len(queries), k)
         index.nprobe = int(probes)
 
+        # On a GPU it does not tile this search, and takes so much for each query and probe.
+        step = max(1, _SCRATCH_BYTES // (probes * (4 * queries.shape[1] + 12 * k)))
+
         def fill() -> None:
-            labels = self._faiss.cast_integer_to_idx_t_ptr(self._address(ids))
-            index.search_c(len(queries), self._floats(queries), int(k), self._floats(squared), labels)
+            for rows in (slice(start, start + step) for start in range(0, len(queries), step)):
+                labels = self._faiss.cast_integer_to_idx_t_ptr(self._address(ids[rows]))
+                some = queries[rows]
+                index.search_c(len(some), self._floats(some), int(k), self._floats(squared[rows]), labels)
 
         self._call(fill)
         return ids
@@ -111,9 +126,10 @@ class GpuFaiss(CpuFaiss):
         super().__init__(faiss, cupy)
         self._device = cupy.cuda.runtime.getDevice()
         if faiss.get_num_gpus() <= self._device:
-            raise FaissUnavailableError("this build sees no GPU; replace faiss-cpu with the 'cuda12' extra")
+            raise FaissUnavailableError("this build sees no GPU; replace faiss-cpu with faiss-gpu")
         if failure := trial_failure(self._device):
             raise FaissUnavailableError(f"a trial search on this GPU failed ({failure}); update faiss-gpu")
+        cupy.get_default_memory_pool().free_all_blocks()  # FAISS cannot use what the pool keeps
         self._resources = faiss.StandardGpuResources()
         self._resources.setTempMemory(_SCRATCH_BYTES)
         stream = faiss.cast_integer_to_cudastream_t(cupy.cuda.get_current_stream().ptr)
@@ -129,11 +145,18 @@ class GpuFaiss(CpuFaiss):
         job.queries, job.numQueries = self._floats(queries), len(queries)
         job.outDistances = self._floats(squared)
         job.outIndices = faiss.cast_integer_to_void_ptr(self._address(ids))
-        faiss.bfKnn(self._resources, job)
+        self._call(lambda: faiss.bfKnn(self._resources, job))
         return ids
 
     def _call(self, work: Callable[[], Any]) -> Any:
-        return work()  # the current device belongs to this thread
+        try:
+            return work()  # the current device belongs to this thread
+        except RuntimeError as error:
+            if not re.search("alloc fail|out of memory", str(error)):
+                raise
+            raise MemoryError(
+                f"FAISS is out of GPU memory: free some, or use device='cpu'. {error}"
+            ) from None
 
     def _empty_inverted_file(self, dim: int, cells: int) -> Any:
         config = self._faiss.GpuIndexIVFFlatConfig()

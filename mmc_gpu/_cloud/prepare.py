@@ -10,9 +10,11 @@ import numpy as np
 
 from mmc_gpu._arrays.batches import batches, require_memory
 from mmc_gpu._arrays.groups import tally
+from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.validation import checked_points
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, order_with_duplicates
+from mmc_gpu.kernels.programs import Team, items, program
 
 METRICS = ("euclidean", "cosine")
 _BYTES_PER_POINT, _BYTES_PER_COORDINATE = 350, 8  # the least that a whole job takes
@@ -67,12 +69,23 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
         order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
     else:
         order, is_new = _order_by_projection(backend, X, metric)
-    inverse = xp.empty(len(X), dtype=xp.int32)
-    inverse[order] = xp.cumsum(is_new, dtype=xp.int32) - 1
-    distinct = order[is_new]
-    centre, scale = _centre_and_scale(backend, _coordinates(backend, X[_sample(distinct)], metric))
+    inverse, distinct, places = (xp.empty(len(X), dtype=xp.int32) for _ in range(3))
+    backend.run(_number, order, is_new, places, inverse, distinct)
+    distinct = distinct[: int(places[len(X) - 1])]
+    centre, scale = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
     points = _normalized(backend, X, metric, centre, scale, distinct)
     return Cloud(points, inverse, centre, scale, metric)
+
+
+@program
+def _number(team: Team, order: Array, is_new: Array, places: Array, inverse: Array, distinct: Array) -> None:
+    for at in items(team, len(order)):
+        places[at] = is_new[at]
+    accumulate(team, places)
+    for at in items(team, len(order)):
+        inverse[order[at]] = places[at] - 1
+        if is_new[at]:
+            distinct[places[at] - 1] = order[at]
 
 
 def _sample(rows: Array) -> Array:
@@ -89,13 +102,13 @@ def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
     return rows
 
 
-def _centre_and_scale(backend: Backend, sample: Array) -> tuple[Array, float]:
-    xp = backend.xp
-    centre = xp.sort(sample, axis=0)[(len(sample) - 1) // 2].copy()
+def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array, float]:
+    sample = backend.to_host(_coordinates(backend, rows, metric))
+    centre = np.quantile(sample, 0.5, axis=0, method="lower")
     with np.errstate(over="ignore"):
-        reaches = xp.sort(xp.minimum(xp.abs(sample - centre).max(axis=1), sys.float_info.max))
-    reaches = reaches[reaches > 0]
-    return centre, float(reaches[(len(reaches) - 1) // 2]) if len(reaches) else 1.0
+        reaches = np.minimum(np.abs(sample - centre).max(axis=1), sys.float_info.max)
+    scale = np.quantile(reaches[reaches > 0], 0.5, method="lower") if reaches.any() else 1.0
+    return backend.xp.asarray(centre), float(scale)
 
 
 def _normalized(
@@ -123,7 +136,7 @@ def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array
     """Sort rows along a fixed generic direction, which brings duplicates together, and mark the new ones."""
     xp = backend.xp
     n, dim = X.shape
-    frame = _centre_and_scale(backend, _coordinates(backend, _sample(X), metric))
+    frame = _centre_and_scale(backend, _sample(X), metric)
     direction = xp.asarray(np.random.default_rng(0).standard_normal(dim))
     heights = xp.empty(n)
     for batch in batches(backend, n, 64 * dim):

@@ -40,37 +40,41 @@ def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice 
         room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
         return Space(points, slice(None), None, cloud.scale, quantum, room)
     order = spatial_order(backend, points)
-    sample = cloud.points[:: -(-len(cloud.points) // SAMPLE)].astype(backend.xp.float64)
-    dropped = max(float(sample.var(axis=0).sum() - project(backend, sample, basis).var(axis=0).sum()), 0.0)
+    sample = _sample(backend, cloud.points)
+    dropped = max(float(sample.var(axis=0).sum() - (sample @ backend.to_host(basis)).var(axis=0).sum()), 0.0)
     rows, room = backend.xp.argsort(order), points.shape[1] - 1
     return Space(points[order], rows, basis, cloud.scale, quantum, room, dropped)
+
+
+def _sample(backend: Backend, points: Array) -> np.ndarray:
+    """On the host, where a few small steps cost less than launching them would."""
+    return backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
 
 
 def _quantum(backend: Backend, points: Array) -> float:
     """The smallest change of a coordinate between consecutive points: next to nothing unless rounded."""
     stride = -(-len(points) // SAMPLE)
-    steps = backend.xp.abs(points[1::stride] - points[:-1:stride])
+    steps = np.abs(backend.to_host(points[1::stride]) - backend.to_host(points[:-1:stride]))
     steps = steps[steps > 1e-6 * steps.max(axis=1, keepdims=True)]
     return float(steps.min()) if len(steps) else 0.0
 
 
 def leading_axes(backend: Backend, points: Array) -> Array | None:
     """A (d, a) orthonormal basis of the axes that hold more than noise, or None if all of them do."""
-    xp, d = backend.xp, points.shape[1]
-    sample = points[:: -(-len(points) // SAMPLE)].astype(xp.float64)
-    sample -= sample[xp.argmin((sample**2).sum(axis=1))].copy()  # a point of the cloud keeps its flat exact
-    lengths = xp.sqrt((sample**2).sum(axis=1))
-    sample /= xp.maximum(lengths, 4 * xp.median(lengths) + 1e-100)[:, None]  # or an outlier owns an axis
-    basis = xp.asarray(np.random.default_rng(0).standard_normal((d, min(d, 2 * MAX_AXES))))
+    sample, d = _sample(backend, points), points.shape[1]
+    sample -= sample[np.argmin((sample**2).sum(axis=1))].copy()  # a point of the cloud keeps its flat exact
+    lengths = np.sqrt((sample**2).sum(axis=1))
+    sample /= np.maximum(lengths, 4 * np.median(lengths) + 1e-100)[:, None]  # or an outlier owns an axis
+    basis = np.random.default_rng(0).standard_normal((d, min(d, 2 * MAX_AXES)))
     sample -= sample.mean(axis=0)
     for _ in range(4):
-        basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
-    variances, turn = xp.linalg.eigh((sample @ basis).T @ (sample @ basis))
-    count = _signal_axes(backend.to_host(variances)[::-1], float((sample**2).sum()), d)
+        basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
+    variances, turn = np.linalg.eigh((sample @ basis).T @ (sample @ basis))
+    count = _signal_axes(variances[::-1], float((sample**2).sum()), d)
     axes = (basis @ turn)[:, ::-1]
-    if count == d or (d <= 3 and not _is_level(backend, points, axes[:, count:])):
+    if count == d or (d <= 3 and not _is_level(backend, points, backend.xp.asarray(axes[:, count:]))):
         return None
-    return xp.ascontiguousarray(axes[:, :count])
+    return backend.xp.asarray(axes[:, :count], order="C")
 
 
 def _is_level(backend: Backend, points: Array, normals: Array) -> bool:

@@ -11,17 +11,19 @@ case all the tied points are left out of it. The comparisons with alpha and with
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from mmc_gpu._arrays.batches import batches
+from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.path_rule import MAX_NEIGHBORS, PathRule
-from mmc_gpu._search.neighbors import Index, build_index, self_first
+from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM
 from mmc_gpu.kernels.paths import straight_paths
+from mmc_gpu.kernels.programs import Team, items, mark, program, routine, width
 
-__all__ = ["MAX_NEIGHBORS", "PathRule", "annular_edges"]
+__all__ = ["MAX_NEIGHBORS", "PathRule", "annular_edges", "straight_pairs"]
 
 TIE = 1e-6  # well above the rounding of float32 distances, and of UTM coordinates a centimetre apart
 _TIED = (1 + TIE) ** 2  # the same, as a ratio of squared lengths
@@ -30,117 +32,166 @@ _FIRST_WIDTH = 32  # of the lists in the radius form; those that prove too short
 _LARGEST_SQUARE = 1e38  # fits float32 and exceeds any squared distance in a prepared cloud
 
 
-class _Radii(NamedTuple):
-    hop: Array
-    inner: Array
-    outer: Array
+HOP, INNER, OUTER = range(3)  # the columns of a point's squared radii
+
+Query = Callable[[Array, int], tuple[Array, Array]]
+
+
+class _Lists(NamedTuple):
+    """Some points' sorted neighbours, each point itself first."""
+
+    rows: Array
+    ids: Array
+    squared: Array
+    is_short: Array  # the list ends within the outer radius, so a wider one takes its place
 
 
 def annular_edges(
     backend: Backend, points: Array, rule: PathRule, method: str = "auto"
 ) -> tuple[Array, Array]:
-    """The graph on distinct (m, d) points as int32 `(heads, tails)`, each edge once, with heads < tails.
+    """The graph on distinct (m, d) points as int32 `(heads, tails)`, each edge once, with heads < tails."""
+    heads, tails = straight_pairs(backend, points, build_index(backend, points, method).query, rule).T
+    return heads, tails
 
-    Neighbour lists are made in batches and dropped. The neighbour form searches twice, since a pair's test
-    needs the radii of points in other batches.
+
+def straight_pairs(backend: Backend, points: Array, query: Query, rule: PathRule) -> Array:
+    """The same as an (e, 2) table, by a given search.
+
+    Lists are made in batches and dropped. A pair's test needs the radii of both its ends, so the neighbour
+    form searches twice unless one batch holds all.
     """
-    xp = backend.xp
-    index = build_index(backend, points, method)
+    xp, n = backend.xp, len(points)
+    radii, width = xp.empty((n, 3), xp.float32), _FIRST_WIDTH if rule.k_plus is None else rule.k_plus + 2
+    every: Iterable[_Lists] = _lists(backend, query, points, radii, width, (-1, -1, -1))
     if rule.k_plus is None:
-        radii, width = _given_radii(backend, len(points), rule), _FIRST_WIDTH
+        radii[:] = xp.asarray(_given_radii(rule))
     else:
-        radii, width = _radii_from_counts(backend, index, points, rule), rule.k_plus + 2
-    heads, tails = [], []
-    for rows, ids, squared in _lists(backend, index, points, width, lambda rows, _: radii.outer[rows]):
-        if rule.k_plus is None:
-            _refuse_full_balls(squared, radii.outer[rows])
-        pairs = _annulus_pairs(rows, ids, squared, radii)
-        _keep_straight(backend, points, ids, radii.hop, rule.alpha, pairs)
-        slots = xp.flatnonzero(pairs)
-        starts, ends = rows[slots // ids.shape[1]], ids.take(slots)
-        heads.append(xp.minimum(starts, ends))
-        tails.append(xp.maximum(starts, ends))
+        assert rule.kappa is not None and rule.k_minus is not None
+        ranks = int(rule.kappa), int(rule.k_minus), int(rule.k_plus)
+        for lists in _lists(backend, query, points, radii, max(ranks) + 2, ranks):
+            if len(lists.rows) == n and not lists.is_short[n]:
+                every = [lists]
+    parts = [_edges(backend, points, lists, radii, rule) for lists in every]
     backend.libraries["paths"] = "numba" if xp.__name__ == "numpy" else "cupy"
-    return xp.concatenate(heads), xp.concatenate(tails)
+    return parts[0] if len(parts) == 1 else xp.concatenate(parts)
 
 
-def _given_radii(backend: Backend, n: int, rule: PathRule) -> _Radii:
+def _given_radii(rule: PathRule) -> list[float]:
     assert rule.r is not None and rule.eps_minus is not None and rule.eps_plus is not None
     lengths = float(rule.r) / (1 + TIE), float(rule.eps_minus) * (1 + TIE), float(rule.eps_plus) / (1 + TIE)
-    squares = (min(length * length, _LARGEST_SQUARE) for length in lengths)
-    return _Radii(*(backend.xp.full(n, square, dtype=backend.xp.float32) for square in squares))
-
-
-def _radii_from_counts(backend: Backend, index: Index, points: Array, rule: PathRule) -> _Radii:
-    assert rule.kappa is not None and rule.k_minus is not None and rule.k_plus is not None
-    xp = backend.xp
-    ranks = [min(rank, len(points) - 1) for rank in (rule.kappa, rule.k_minus, rule.k_plus)]
-    radii = _Radii(*xp.empty((3, len(points)), dtype=xp.float32))
-    lists = _lists(backend, index, points, max(ranks) + 2, lambda _, squared: squared[:, ranks[2]] * _TIED)
-    for rows, _, squared in lists:
-        for radius, rank in zip(radii, ranks, strict=True):
-            radius[rows] = squared[:, rank] * _TIED
-        if squared.shape[1] == _WIDEST:
-            crowded = squared[:, -1] <= radii.outer[rows]
-            radii.outer[rows[crowded]] = squared[crowded][:, ranks[2]] / _TIED
-    return radii
+    return [min(length * length, _LARGEST_SQUARE) for length in lengths]
 
 
 def _lists(
     backend: Backend,
-    index: Index,
+    query: Query,
     points: Array,
+    radii: Array,
     width: int,
-    reach: Callable[[Array, Array], Array],
+    ranks: tuple[int, int, int],
     pending: Array | None = None,
-) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield batches of `(rows, ids, squared)`: every point once, with its sorted neighbours, itself first.
-
-    A list runs past the squared distance `reach(rows, squared)`, unless it is as wide as lists can be.
-    """
-    xp = backend.xp
-    widest = min(_WIDEST, len(points))
-    width = min(width, widest)
+) -> Iterator[_Lists]:
+    """Yield every point's list, and set its radii from these `ranks` unless they are -1."""
+    xp, width = backend.xp, min(width, _WIDEST, len(points))
     if pending is None:
         pending = xp.arange(len(points), dtype=xp.int32)
     for batch in batches(backend, len(pending), 32 * width):
         rows = pending[batch]
-        ids, squared = self_first(backend, rows, *index.query(points.take(rows, axis=0), width))
-        short = squared[:, -1] <= reach(rows, squared)
-        if width < widest and short.any():
-            yield from _lists(backend, index, points, 2 * width, reach, rows[short])
-            rows, ids, squared = rows[~short], ids[~short], squared[~short]
-        yield rows, ids, squared
+        lists = _Lists(rows, *query(points.take(rows, axis=0), width), xp.zeros(len(rows) + 1, xp.int32))
+        backend.run(_measure, lists, *ranks, radii)
+        if lists.is_short[len(rows)]:
+            if width == _WIDEST:
+                raise ValueError(
+                    f"A point has more than {MAX_NEIGHBORS} neighbours within eps_plus, which is the limit. "
+                    "Lower eps_plus, thin the points, or use k_plus, k_minus and kappa."
+                )
+            yield from _lists(backend, query, points, radii, 2 * width, ranks, rows[lists.is_short[:-1] > 0])
+        yield lists
 
 
-def _refuse_full_balls(squared: Array, outer: Array) -> None:
-    if squared.shape[1] == _WIDEST and (squared[:, -1] <= outer).any():
-        raise ValueError(
-            f"A point has more than {MAX_NEIGHBORS} neighbours within eps_plus, which is the limit. "
-            "Lower eps_plus, thin the points, or use k_plus, k_minus and kappa."
-        )
+@program
+def _measure(team: Team, lists: _Lists, hop: int, inner: int, outer: int, radii: Array) -> None:
+    """One more entry of `is_short` says whether any list is."""
+    last = width(lists.ids) - 1
+    for row in items(team, len(lists.rows)):
+        ids, squared, own = lists.ids[row], lists.squared[row], radii[lists.rows[row]]
+        if ids[0] < 0:
+            continue
+        _put_first(lists.rows[row], ids, squared)
+        filled = last
+        while ids[filled] < 0:
+            filled -= 1
+        if outer >= 0:
+            own[HOP], own[INNER] = squared[min(hop, filled)] * _TIED, squared[min(inner, filled)] * _TIED
+            own[OUTER] = squared[min(outer, filled)] * _TIED
+            if last + 1 == _WIDEST and squared[last] <= own[OUTER]:
+                own[OUTER] = squared[outer] / _TIED
+        if squared[last] <= own[OUTER] and (last + 1 < len(radii) or last + 1 == _WIDEST):
+            lists.is_short[row] = 1
+            mark(lists.is_short, len(lists.rows), 1)
 
 
-def _annulus_pairs(rows: Array, ids: Array, squared: Array, radii: _Radii) -> Array:
-    """Mark the pairs to test. One that is in the lists of both its ends is left to the lower id."""
-    pairs = (squared <= radii.outer[rows, None]) & (squared > radii.inner[rows, None])
-    pairs &= squared > radii.inner.take(ids)
-    pairs &= (ids > rows[:, None]) | (squared > radii.outer.take(ids))
-    return pairs
+@routine
+def _put_first(point: int, ids: Array, squared: Array) -> None:
+    """A duplicate can come before a point, and an approximate search can miss it."""
+    hole = 0
+    while hole + 1 < len(ids) and ids[hole] != point:
+        hole += 1
+    for rank in range(hole, 0, -1):
+        ids[rank], squared[rank] = ids[rank - 1], squared[rank - 1]
+    ids[0], squared[0] = point, 0.0
 
 
-def _keep_straight(
-    backend: Backend, points: Array, ids: Array, hop: Array, alpha: float, pairs: Array
-) -> None:
-    """Clear the pairs that no straight path joins."""
-    xp = backend.xp
-    width, dim = ids.shape[1], points.shape[1]
+def _edges(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: PathRule) -> Array:
+    xp, (count, width), dim = backend.xp, lists.ids.shape, points.shape[1]
     is_gram = dim > MAX_SPATIAL_DIM
-    depth = width if is_gram else dim
-    squared_cosine = math.cos(math.radians(alpha) / (1 + TIE)) ** 2
-    for batch in batches(backend, len(ids), 8 * width * (depth + 2 * dim)):
-        around = points.take(ids[batch], axis=0).transpose(0, 2, 1).astype(xp.float64, order="C")
-        around -= around[:, :, :1].copy()
+    depth, pairs = width if is_gram else dim, xp.empty((count, width), bool)
+    squared_cosine = math.cos(math.radians(rule.alpha) / (1 + TIE)) ** 2
+    for batch in batches(backend, count, 8 * width * (depth + 2 * dim)):
+        some = _Lists(*(column[batch] for column in lists))
+        around, hops = xp.empty((len(some.rows), dim, width)), xp.empty(some.ids.shape, xp.float32)
+        backend.run(_propose, points, some, radii, around, hops, pairs[batch])
         tables = around.transpose(0, 2, 1) @ around if is_gram else around
-        arguments = tables, depth, width, int(is_gram), hop.take(ids[batch]), squared_cosine, pairs[batch]
+        arguments = tables, depth, width, int(is_gram), hops, squared_cosine, pairs[batch]
         backend.launch(straight_paths, len(tables), *arguments)
+    offsets = xp.zeros(count + 1, xp.int32)
+    backend.run(_list_pairs, lists, pairs, offsets, lists.ids[:0])
+    edges = xp.empty((int(offsets[count]), 2), xp.int32)
+    if len(edges):
+        backend.run(_list_pairs, lists, pairs, offsets, edges)
+    return edges
+
+
+@program
+def _propose(
+    team: Team, points: Array, lists: _Lists, radii: Array, around: Array, hops: Array, pairs: Array
+) -> None:
+    """Mark the pairs to test. One that is in the lists of both its ends is left to the lower id."""
+    for slot in items(team, len(pairs) * width(pairs)):
+        row, rank = slot // width(pairs), slot % width(pairs)
+        point, squared = lists.rows[row], lists.squared[row, rank]
+        other = lists.ids[row, rank] if lists.ids[row, rank] >= 0 else point
+        for axis in range(width(points)):
+            around[row, axis, rank] = points[other, axis] - points[point, axis]
+        pairs[row, rank], hops[row, rank] = False, 0.0
+        if lists.ids[row, rank] >= 0 and not lists.is_short[row]:
+            hops[row, rank] = radii[other, HOP]
+            if max(radii[point, INNER], radii[other, INNER]) < squared <= radii[point, OUTER]:
+                pairs[row, rank] = other > point or squared > radii[other, OUTER]
+
+
+@program
+def _list_pairs(team: Team, lists: _Lists, pairs: Array, offsets: Array, edges: Array) -> None:
+    """With no room in `edges`, only count them."""
+    for row in items(team, len(pairs)):
+        count = 0
+        for rank in range(width(pairs)):
+            if pairs[row, rank] and len(edges) > 0:
+                point, other = lists.rows[row], lists.ids[row, rank]
+                edges[offsets[row] + count, 0] = min(point, other)
+                edges[offsets[row] + count, 1] = max(point, other)
+            count += pairs[row, rank]
+        if not len(edges):
+            offsets[row + 1] = count
+    if not len(edges):
+        accumulate(team, offsets)

@@ -1,11 +1,12 @@
-"""Approximate search in many dimensions, through FAISS's inverted file."""
+"""Approximate search in many dimensions, through an inverted file: FAISS's, or our own."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._backends.faiss_search import CpuFaiss
 from mmc_gpu._search.exhaustive import ExhaustiveIndex, rank
 
 _CELLS_PER_ROOT = 4  # cells per sqrt(n), which balances the search for cells against the search in them
@@ -18,17 +19,20 @@ _TRIAL_QUERIES, _TRIAL_K = 256, 32  # they measure recall to about 0.01
 class ApproximateIndex:
     """Probes as many cells as a trial against exact search shows to be needed."""
 
-    def __init__(self, backend: Backend, points: Array, faiss: CpuFaiss, exact: ExhaustiveIndex) -> None:
+    def __init__(
+        self, backend: Backend, points: Array, make_file: Callable[..., Any], exact: ExhaustiveIndex
+    ) -> None:
+        """`make_file` takes the points, a sample to train on, and the number of cells."""
         xp = backend.xp
         n = len(points)
-        self._backend, self._faiss, self._exact = backend, faiss, exact
+        self._backend, self._exact = backend, exact
         self._points = xp.ascontiguousarray(points, dtype=xp.float32)
         self._cells = max(1, min(_CELLS_PER_ROOT * math.isqrt(n), n // _TRAINING_PER_CELL))
         sample = self._spread(_TRAINING_PER_CELL * self._cells)
-        self._file = faiss.inverted_file(self._points, sample, self._cells)
+        self._file = make_file(self._points, sample, self._cells)
         self.probes = _FEWEST_PROBES
         self.recall = self._raise_probes()
-        self.library = f"faiss ivf (recall {self.recall:.2f})"
+        self.library = f"{self._file.name} (recall {self.recall:.2f})"
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         xp = self._backend.xp
@@ -36,9 +40,9 @@ class ApproximateIndex:
         if not len(queries) or not 1 <= k <= len(self._points):
             return self._exact.query(queries, k)
         probes = math.ceil(self.probes * math.sqrt(max(1, k / _TRIAL_K)))  # more neighbours span more cells
-        found = self._faiss.search(self._file, queries, k, min(probes, self._cells))
+        found = self._file.search(queries, k, min(probes, self._cells))
         ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0))
-        unfilled = xp.flatnonzero(found[:, -1] < 0)  # the probed cells held fewer than k points
+        unfilled = xp.flatnonzero(found.min(axis=1) < 0)  # the probed cells held fewer than k points
         if len(unfilled):
             ids[unfilled], squared[unfilled] = self._exact.query(queries[unfilled], k)
         return ids, squared

@@ -20,8 +20,8 @@ Nominate = Callable[[Array, Array, int], Array]
 _TRUSTED_RADII = 64
 # Candidates beyond k, as a number and as a share of k, which take up that rounding.
 _SPARE, _SPARE_SHARE = 8, 0.05
-# Queries per matrix product: enough to run it at full speed, unless the scores would pass this share of
-# free memory.
+# The fewest queries per matrix product: enough to run it at full speed, unless the scores would pass this
+# share of free memory.
 _PRODUCT_ROWS, _PRODUCT_SHARE = 512, 1 / 16
 
 
@@ -72,8 +72,9 @@ def rank(backend: Backend, points: Array, queries: Array, candidates: Array) -> 
     for rows in batches(backend, len(queries), 8 * candidates.shape[1] * points.shape[1]):
         steps = points.take(candidates[rows], axis=0)
         steps -= queries[rows, None]
-        steps *= steps
-        bits = steps.sum(axis=2).astype(xp.float32).view(xp.int32)  # they sort as the distances do
+        bits = (
+            xp.einsum("ijk,ijk->ij", steps, steps).astype(xp.float32).view(xp.int32)
+        )  # they sort as the distances do
         keys[rows] = xp.sort(bits.astype(xp.int64) << 32 | candidates[rows], axis=1)
     return keys.astype(xp.int32), (keys >> 32).astype(xp.int32).view(xp.float32)
 
@@ -86,7 +87,8 @@ def nominate_by_products(backend: Backend, points: Array, queries: Array, k: int
     for rows in batches(backend, n, 4 * points.shape[1]):
         half_norms[rows] = 0.5 * (points[rows] * points[rows]).sum(axis=1)
     ids = xp.empty((len(queries), k), dtype=xp.int32)
-    step = max(1, min(_PRODUCT_ROWS, int(backend.free_bytes() * _PRODUCT_SHARE) // (4 * n)))
+    fewest = max(1, min(_PRODUCT_ROWS, int(backend.free_bytes() * _PRODUCT_SHARE) // (4 * n)))
+    step = max(fewest, next(batches(backend, len(queries), 16 * n)).stop)
     for start in range(0, len(queries), step):
         scores = queries[start : start + step] @ points.T
         scores -= half_norms

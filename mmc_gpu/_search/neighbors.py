@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import re
 from functools import partial
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
 from mmc_gpu._progress import track
 from mmc_gpu._search.approximate import ApproximateIndex
+from mmc_gpu._search.cells import CellFile
 from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
 from mmc_gpu._search.tree import TreeIndex
@@ -32,12 +33,13 @@ def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
     """Index (m, d) points.
 
     "exact" is our own search: a tree up to 16 dimensions and matrix products above. "faiss" is FAISS's,
-    approximate for large inputs above 16 dimensions. "auto" uses FAISS for just those, if it is installed.
+    approximate for large inputs above 16 dimensions. "auto" is approximate for just those, and uses FAISS
+    for them on a GPU, if it is installed.
     """
     if method not in METHODS:
         raise ValueError(f"neighbors must be one of {METHODS}, not {method!r}.")
     index = _choose_index(backend, points, method)
-    if not backend.libraries.get("neighbors", "").startswith("faiss"):  # later, minor searches don't hide it
+    if not re.match("faiss|inverted", backend.libraries.get("neighbors", "")):  # minor searches don't hide it
         backend.libraries["neighbors"] = index.library
     return index
 
@@ -47,17 +49,19 @@ def _choose_index(backend: Backend, points: Array, method: str) -> Index:
     if is_spatial and method != "faiss":
         return TreeIndex(backend, points)
     is_large = not is_spatial and len(points) > _MOST_EXACT_POINTS
-    if method == "faiss" or (method == "auto" and is_large):
+    if method == "faiss" or (method == "auto" and is_large and backend.prefers_faiss):
         try:
             faiss = load_faiss(backend)
-        except FaissUnavailableError as error:
+        except FaissUnavailableError:
             if method == "faiss":
                 raise
-            warnings.warn(f"Searching exactly, in time that grows with n squared. {error}", stacklevel=2)
         else:
             exact = ExhaustiveIndex(backend, points, faiss.nearest, "faiss")
-            return ApproximateIndex(backend, points, faiss, exact) if is_large else exact
-    return ExhaustiveIndex(backend, points, partial(nominate_by_products, backend), backend.xp.__name__)
+            return ApproximateIndex(backend, points, faiss.inverted_file, exact) if is_large else exact
+    exact = ExhaustiveIndex(backend, points, partial(nominate_by_products, backend), backend.xp.__name__)
+    if method == "auto" and is_large:
+        return ApproximateIndex(backend, points, partial(CellFile, backend), exact)
+    return exact
 
 
 def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto") -> tuple[Array, Array]:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
+from mmc_gpu._arrays.phases import NO_KEY, RUN, fill, from_sortable, sortable
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.boxes import bound_runs, morton_codes
+from mmc_gpu.kernels.programs import Team, atomic_max, atomic_min, items, mark, program, routine, width
 
 MAX_SPATIAL_DIM = 16  # above this, boxes prune too little to beat a matrix product
-_LONGEST_RUN = 2048  # rows that one thread bounds; longer runs take two steps
+# Just under 1 and near no simple fraction, so that the points of a regular grid do not fall on the walls
+# between cells, where rounding would pick their side.
+FILL = 0.9973205080756888
 
 
 def spatial_order(backend: Backend, points: Array) -> Array:
@@ -23,16 +30,15 @@ def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array
     """
     xp = backend.xp
     points = xp.ascontiguousarray(points, dtype=xp.float64)
-    opens_cell = xp.arange(len(points), dtype=xp.int32) == 0
-    codes = _codes(backend, points, opens_cell)
-    order = xp.argsort(codes).astype(xp.int32)
-    codes = codes.take(order)
-    opens_cell[1:] = codes[1:] != codes[:-1]
-    while len(crowded := _crowded_positions(backend, points, order, opens_cell)):
+    order, is_crowded = xp.empty(len(points), xp.int32), xp.zeros(1, xp.int32)
+    codes, opens_cell = _codes(backend, points, order[:0], 1), xp.empty(len(points), bool)
+    backend.run(_mark_cells, points, codes, xp.argsort(codes), order, opens_cell, is_crowded)
+    while is_crowded[0] and len(crowded := _crowded_positions(backend, points, order, opens_cell)):
         rows, opens = order[crowded], opens_cell[crowded]
-        codes = _codes(backend, points.take(rows, axis=0), opens)
+        cell_of = xp.cumsum(opens, dtype=xp.int32) - 1
+        codes = _codes(backend, points.take(rows, axis=0), cell_of, int(cell_of[-1]) + 1)
         by_code = xp.argsort(codes)
-        by_cell = by_code[xp.argsort(xp.cumsum(opens, dtype=xp.int32)[by_code], kind="stable")]
+        by_cell = by_code[xp.argsort(cell_of[by_code], kind="stable")]
         codes = codes[by_cell]
         splits = codes[1:] != codes[:-1]
         if not (splits & ~opens[1:]).any():  # what is left differs by less than the smallest float
@@ -42,37 +48,64 @@ def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array
     return order, opens_cell
 
 
-def bound(backend: Backend, starts: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """The boxes around the runs of boxes that begin at `starts`."""
-    xp = backend.xp
-    runs, dim = len(starts), lower.shape[1]
-    edges = xp.full(runs + 1, len(lower), dtype=xp.int32)
-    edges[:-1] = starts
-    run_lower, run_upper = xp.empty((runs, dim)), xp.empty((runs, dim))
-    backend.launch(bound_runs, runs, edges, lower, upper, dim, run_lower, run_upper)
-    return run_lower, run_upper
-
-
-def _codes(backend: Backend, points: Array, opens_cell: Array) -> Array:
-    """Morton codes of points inside the bounding boxes of their cells, which are runs of rows."""
-    xp = backend.xp
-    n, dim = points.shape
-    opens_piece = opens_cell.copy()
-    opens_piece[::_LONGEST_RUN] = True
-    pieces = xp.flatnonzero(opens_piece)
-    boxes = bound(backend, xp.flatnonzero(opens_cell[pieces]), *bound(backend, pieces, points, points))
-    cell_of = xp.cumsum(opens_cell, dtype=xp.int32)
-    cell_of -= 1
-    codes = xp.empty(n, dtype=xp.int64)
-    backend.launch(morton_codes, n, points, cell_of, *boxes, dim, _dilated_bytes(backend, dim), codes)
+def _codes(backend: Backend, points: Array, cell_of: Array, cells: int) -> Array:
+    """Morton codes inside the bounding boxes of the points' cells. One cell needs no `cell_of`."""
+    xp, dim = backend.xp, points.shape[1]
+    places = np.arange(min(8, 63 // dim))
+    dilated = (((np.arange(256)[:, None] >> places) & 1) << (places * dim)).sum(axis=1)
+    codes = xp.empty(len(points), xp.int64)
+    backend.run(_encode, points, cell_of, *xp.empty((2, cells * dim), xp.int64), xp.asarray(dilated), codes)
     return codes
 
 
-def _dilated_bytes(backend: Backend, dim: int) -> Array:
-    """For each byte, its bits moved `dim` places apart, as far as an int64 holds them."""
-    xp = backend.xp
-    bits = xp.arange(min(8, 63 // dim))
-    return (((xp.arange(256)[:, None] >> bits) & 1) << (bits * dim)).sum(axis=1)
+@program
+def _encode(
+    team: Team, points: Array, cell_of: Array, lower: Array, upper: Array, dilated: Array, codes: Array
+) -> None:
+    """`dilated[byte]` holds the bits of `byte`, `dim` places apart."""
+    dim = width(points)
+    fill(team, lower, NO_KEY)
+    fill(team, upper, -NO_KEY)
+    for run in items(team, (len(points) + RUN - 1) // RUN):
+        start, stop = run * RUN, min(run * RUN + RUN, len(points))
+        for at in range(run * RUN + 1, stop + 1):
+            if at == stop or (len(cell_of) > 0 and cell_of[at] != cell_of[start]):
+                _stretch_box(points, start, at, dim * cell_of[start] if len(cell_of) else 0, lower, upper)
+                start = at
+    places = min(63 // dim, 32)
+    for point in items(team, len(points)):
+        box, side, code = dim * cell_of[point] if len(cell_of) else 0, 5e-324, 0
+        for axis in range(dim):
+            side = max(side, from_sortable(upper[box + axis]) - from_sortable(lower[box + axis]))
+        for axis in range(dim):
+            fraction = (0.5 * points[point, axis] - from_sortable(lower[box + axis])) / side
+            cell = int(fraction * FILL * (1 << places))
+            for place in range(0, places, 8):
+                code |= dilated[(cell >> place) & 255] << (place * dim + axis)
+        codes[point] = code
+
+
+@routine
+def _stretch_box(points: Array, start: int, stop: int, box: int, lower: Array, upper: Array) -> None:
+    """Coordinates are halved, so that no difference overflows."""
+    for axis in range(width(points)):
+        low, high = math.inf, -math.inf
+        for point in range(start, stop):
+            low, high = min(low, points[point, axis]), max(high, points[point, axis])
+        atomic_min(lower, box + axis, sortable(0.5 * low))
+        atomic_max(upper, box + axis, sortable(0.5 * high))
+
+
+@program
+def _mark_cells(
+    team: Team, points: Array, codes: Array, ranked: Array, order: Array, opens_cell: Array, is_crowded: Array
+) -> None:
+    for at in items(team, len(points)):
+        point, before = ranked[at], ranked[max(at - 1, 0)]
+        order[at], opens_cell[at] = point, at == 0 or codes[point] != codes[before]
+        for axis in range(0 if opens_cell[at] else width(points)):
+            if points[point, axis] != points[before, axis]:
+                mark(is_crowded, 0, 1)
 
 
 def _crowded_positions(backend: Backend, points: Array, order: Array, opens_cell: Array) -> Array:

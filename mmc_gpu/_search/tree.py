@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from mmc_gpu._backends import Array, Backend
-from mmc_gpu._search.ordering import bound, spatial_order
-from mmc_gpu.kernels.nearest import nearest_in_tree
+import math
 
-# One node begins in every window of this many children, so a node has fewer than a warp's 32.
-_WINDOW = 16
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._search.boxes import ABSENT, WITHIN, Tree, build
+from mmc_gpu._search.ordering import spatial_order
+from mmc_gpu.kernels.nearest import nearest_in_tree
+from mmc_gpu.kernels.programs import Team, program
+
 # Consecutive queries share their work only if they are close, so scattered ones are ordered first.
 _TRIAL_STEPS = 128
 _SCATTERED = 0.2  # of the trial steps; a random order gives 0.5 and a spatial one almost 0
@@ -23,15 +25,12 @@ class TreeIndex:
         points = xp.ascontiguousarray(points, dtype=xp.float64)
         self._backend = backend
         self._order = spatial_order(backend, points)
-        self._points = points.take(self._order, axis=0)
-        levels = _levels(backend, self._points)
-        self._leaves = len(levels[0][0])
-        self._lower, self._upper, self._links = (xp.concatenate(part) for part in zip(*levels, strict=True))
+        self._tree = tree_over(backend, points.take(self._order, axis=0))
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         xp = self._backend.xp
-        if not 1 <= k <= len(self._points):
-            raise ValueError(f"Cannot find {k} neighbours among {len(self._points)} points.")
+        if not 1 <= k <= len(self._order):
+            raise ValueError(f"Cannot find {k} neighbours among {len(self._order)} points.")
         queries = xp.ascontiguousarray(queries, dtype=xp.float64)
         if not _is_scattered(self._backend, queries):
             return self._search(queries, k)
@@ -42,13 +41,51 @@ class TreeIndex:
         return ids.take(places, axis=0), squared.take(places, axis=0)
 
     def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        xp = self._backend.xp
-        count, axes = len(queries), tuple(range(self._points.shape[1]))
-        ids, squared = xp.empty((count, k), dtype=xp.int32), xp.empty((count, k), dtype=xp.float32)
-        tree = self._points, self._order, self._lower, self._upper, self._links, self._leaves
-        root = len(self._links) - 1
-        self._backend.launch(nearest_in_tree, count, queries, *tree, root, axes, int(k), ids, squared)
-        return ids, squared
+        ids = self._backend.xp.empty((len(queries), k), "int32")
+        return ids, _search(self._backend, self._tree, self._order, queries, math.inf, False, ids)
+
+
+def tree_over(backend: Backend, points: Array) -> Tree:
+    """Of rows that are in a space-filling order already."""
+    tree = Tree.unbuilt(backend, points)
+    backend.run(_build, tree)
+    return tree
+
+
+@program
+def _build(team: Team, tree: Tree) -> None:
+    build(team, tree)
+
+
+def nearest(backend: Backend, tree: Tree, queries: Array, k: int) -> tuple[Array, Array]:
+    """The nearest rows in each query's own cloud, and their squared distances. Then -1 and infinity."""
+    ids = backend.xp.empty((len(queries), k), "int32")
+    return ids, _search(backend, tree, tree.links[0, :0], queries, WITHIN, False, ids)
+
+
+def fill_with_nearest(backend: Backend, tree: Tree, queries: Array, ids: Array) -> None:
+    """Replace each -1 among `ids` with its query's nearest row, if its cloud has one."""
+    _search(backend, tree, tree.links[0, :0], queries, WITHIN, True, ids[:, None])
+
+
+def _search(
+    backend: Backend, tree: Tree, order: Array, queries: Array, within: float, only_missing: bool, ids: Array
+) -> Array:
+    squared, axes = backend.xp.empty(ids.shape, "float32"), tuple(range(queries.shape[1]))
+    rules = order, len(order) > 0, within, ABSENT, only_missing
+    backend.launch(
+        nearest_in_tree,
+        len(queries),
+        queries,
+        *tree,
+        len(tree.links) - 1,
+        *rules,
+        axes,
+        ids.shape[1],
+        ids,
+        squared,
+    )
+    return squared
 
 
 def _is_scattered(backend: Backend, queries: Array) -> bool:
@@ -60,34 +97,3 @@ def _is_scattered(backend: Backend, queries: Array) -> bool:
     here = queries[:half:stride]
     step, leap = (backend.xp.abs(queries[gap : gap + half : stride] - here).sum(axis=1) for gap in (1, half))
     return float((step > leap).mean()) > _SCATTERED
-
-
-def _levels(backend: Backend, points: Array) -> list[tuple[Array, Array, Array]]:
-    """The lower corners, upper corners and links of each level's nodes, from the leaves to the root."""
-    xp = backend.xp
-    jumps = xp.zeros(len(points))
-    for column in points.T:
-        jumps[1:] += xp.abs(column[1:] - column[:-1])
-    lower = upper = points
-    first_points = xp.arange(len(points), dtype=xp.int32)
-    levels: list[tuple[Array, Array, Array]] = []
-    first_child = nodes = 0
-    while not levels or len(lower) > 1:
-        starts = _node_starts(backend, jumps)
-        stops = xp.concatenate([starts[1:], xp.full(1, len(jumps))])
-        lower, upper = bound(backend, starts, lower, upper)
-        jumps, first_points = jumps[starts], first_points[starts]
-        links = xp.stack([first_child + starts, first_child + stops, first_points], axis=1)
-        levels.append((lower, upper, links.astype(xp.int32)))
-        first_child, nodes = nodes, nodes + len(starts)
-    return levels
-
-
-def _node_starts(backend: Backend, jumps: Array) -> Array:
-    """Cut the curve at its longest jump in each window, so that boxes seldom span empty space."""
-    xp = backend.xp
-    windows = -(-len(jumps) // _WINDOW)
-    padded = xp.zeros(windows * _WINDOW)
-    padded[: len(jumps)] = jumps
-    padded[0] = xp.inf
-    return padded.reshape(windows, _WINDOW).argmax(axis=1) + _WINDOW * xp.arange(windows)

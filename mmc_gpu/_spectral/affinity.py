@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
+from mmc_gpu._arrays.phases import LOW, accumulate, sort_run
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu.kernels.programs import Team, atomic_add, items, program, width
 from mmc_gpu.kernels.shared_neighbors import compare_lists
 
 WEIGHT_BITS = 22  # leaves 31 of float64's 53 bits for exact sums of many weights
+STEPS = 2.0 ** (WEIGHT_BITS - 1)  # of that grid in 1, for weights below 2
+TINY = 1e-37  # the least squared distance that float32 tells from 0
 FEWEST_NEIGHBORS = 3  # with fewer, even a curve falls apart
 MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
@@ -25,10 +30,13 @@ def symmetric_graph(backend: Backend, n: int, heads: Array, tails: Array, weight
     kept = xp.flatnonzero((weights > 0) & (heads != tails))
     heads, tails, weights = heads[kept], tails[kept], weights[kept].astype(xp.float64)
     if len(kept):
-        grid = 2.0 ** (math.frexp(float(weights.max()))[1] - WEIGHT_BITS)
-        weights = xp.ceil(weights / grid) * grid
-    rows, columns = xp.concatenate([heads, tails]), xp.concatenate([tails, heads])
-    return weighted.from_entries(backend, rows, columns, xp.concatenate([weights, weights]), (n, n))
+        weights = on_grid(backend, weights, float(weights.max()))
+    return weighted.undirected(backend, n, [heads, tails, weights])
+
+
+def on_grid(backend: Backend, weights: Array, largest: float) -> Array:
+    grid = 2.0 ** (math.frexp(largest)[1] - WEIGHT_BITS)
+    return backend.xp.ceil(weights / grid) * grid
 
 
 def neighbor_count(n: int, cluster_size: float | None) -> tuple[int, float]:
@@ -46,26 +54,69 @@ def neighbor_graph(backend: Backend, ids: Array, squared: Array, k: int, reach: 
     if not k:
         return backend.sparse.csr_matrix((n, n), dtype=xp.float64)
     ids = xp.ascontiguousarray(ids[:, :k])
-    weights = _agreement(backend, ids, squared[:, :k], reach)
-    return symmetric_graph(
-        backend, n, xp.repeat(xp.arange(n, dtype=xp.int32), k), ids.ravel(), weights.ravel()
-    )
+    lists = _Lists(ids, xp.ascontiguousarray(squared), xp.empty_like(ids), xp.empty_like(ids))
+    backend.launch(compare_lists, ids.size, ids, k, lists.back_ranks, lists.steps)
+    offsets, fading = xp.zeros(n + 1, xp.int64), xp.exp(-xp.arange(k) / reach)
+    backend.run(_weigh, lists, fading, xp.empty(n), offsets)
+    size = int(offsets[n])
+    graph = weighted.Rows(offsets, xp.empty(size, xp.int32), xp.empty(size))
+    backend.run(_fill_rows, lists, xp.zeros(n, xp.int32), graph.weights.view(xp.int64), graph)
+    return backend.sparse.csr_matrix((graph.weights, graph.columns, offsets), shape=(n, n))
 
 
-def _agreement(backend: Backend, ids: Array, squared: Array, reach: float) -> Array:
-    """Weights (n, k) that are high between points which rank each other high and share their neighbours.
+class _Lists(NamedTuple):
+    ids: Array
+    squared: Array
+    back_ranks: Array  # of each point in its neighbours' lists, or k
+    steps: Array  # first how many ids two lists share, and then the link's weight on the grid
+
+
+@program
+def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, offsets: Array) -> None:
+    """Weights are high between points which rank each other high and share their neighbours.
 
     Ranks need no unit and no density, and they keep hubs in many dimensions from linking every class.
     """
-    xp, k = backend.xp, ids.shape[1]
-    back_ranks, shared = xp.empty_like(ids), xp.empty_like(ids)
-    backend.launch(compare_lists, ids.size, ids, k, back_ranks, shared)
-    is_mutual = back_ranks < k
-    forth = xp.exp(-xp.arange(k) / reach)
-    both_ways = xp.sqrt(forth * xp.exp(-back_ranks / reach)) * is_mutual
-    overlap = (shared + 1 + is_mutual) / (k + 1)  # each point counts as a member of its own list
-    # Ranks are blind to a gap, so a link also fades once it is longer than the spacing at both ends.
-    lengths = xp.maximum(squared, xp.finfo(xp.float32).tiny).astype(xp.float64)
-    spacing = lengths[:, : min(FEWEST_NEIGHBORS, (k + 1) // 3 or 1)].mean(axis=1)
-    nearness = xp.minimum(1.0, xp.maximum(spacing[:, None], spacing[ids]) / lengths)
-    return (both_ways + ONE_WAY * forth) * overlap**2 * nearness
+    k = len(fading)
+    closest = max(min(FEWEST_NEIGHBORS, (k + 1) // 3), 1)
+    for point in items(team, len(spacings)):
+        spacings[point] = 0.0
+        for rank in range(closest):
+            spacings[point] += max(lists.squared[point, rank], TINY) / closest
+    for point in items(team, len(spacings)):
+        atomic_add(offsets, point + 1, k)
+        for rank in range(k):
+            other, back = lists.ids[point, rank], lists.back_ranks[point, rank]
+            both_ways = math.sqrt(fading[rank] * fading[back]) if back < k else 0.0
+            overlap = (lists.steps[point, rank] + 1 + (back < k)) / (k + 1)  # each point is in its own list
+            # Ranks are blind to a gap, so a link also fades once it is longer than the spacing at both ends.
+            nearness = min(1.0, max(spacings[point], spacings[other]) / max(lists.squared[point, rank], TINY))
+            lists.steps[point, rank] = (
+                int((both_ways + ONE_WAY * fading[rank]) * overlap**2 * nearness * STEPS) + 1
+            )
+            if back == k:
+                atomic_add(offsets, other + 1, 1)
+    accumulate(team, offsets)
+
+
+@program
+def _fill_rows(team: Team, lists: _Lists, added: Array, keys: Array, graph: weighted.Rows) -> None:
+    """`keys` are the weights' own memory, in which each row is sorted by column."""
+    k = width(lists.ids)
+    for point in items(team, len(added)):
+        for rank in range(k):
+            other, back, steps = (
+                lists.ids[point, rank],
+                lists.back_ranks[point, rank],
+                lists.steps[point, rank],
+            )
+            keys[graph.offsets[point] + rank] = other << 32 | steps + (
+                lists.steps[other, back] if back < k else 0
+            )
+            if back == k:
+                at = graph.offsets[other] + k + atomic_add(added, other, 1)
+                keys[at] = point << 32 | steps
+    for point in items(team, len(added)):
+        sort_run(keys, graph.offsets[point], graph.offsets[point + 1])
+    for entry in items(team, len(keys)):
+        graph.columns[entry], graph.weights[entry] = keys[entry] >> 32, (keys[entry] & LOW) / STEPS

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.draws import uniform
 from mmc_gpu._arrays.groups import tally
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
-from mmc_gpu._spectral.affinity import symmetric_graph
+from mmc_gpu._spectral.affinity import on_grid
 from mmc_gpu._spectral.kmeans import nearest
 
 DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
@@ -21,38 +20,44 @@ PASSES = 3  # taking out a group can seal its neighbours, and the noise misses a
 def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: float, method: str) -> Sparse:
     """The graph in which each point of such a group hangs on the nearest ordinary point."""
     xp, n = backend.xp, len(points)
-    heads, tails, weights = weighted.entries(graph)
-    is_free, rest = xp.ones(n, dtype=bool), graph.copy()
+    is_free = xp.ones(n, dtype=bool)
     for seed in range(PASSES):
-        is_trapped = _trapped(backend, rest, DEBRIS * cluster_size, seed)
+        is_trapped = _trapped(backend, graph, is_free, DEBRIS * cluster_size, seed)
         if not bool(is_trapped.any()):
             break
         is_free &= ~is_trapped
-        rest.data *= is_free[heads] & is_free[tails]
-    degree = weighted.degrees(backend, rest)
+    degree = _degrees_among(backend, graph, is_free)[:, 0]
     is_free &= degree > STRANDED * weighted.degrees(backend, graph)
-    kept = (heads < tails) & is_free[heads] & is_free[tails]
-    found, piece = components(backend, n, heads[kept], tails[kept])
+    found, piece = weighted.pieces(backend, graph, is_free)
     sizes = tally(backend, piece, found)
     is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
     debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
-    kept &= is_core[heads]
-    edges = [heads[kept], tails[kept], weights[kept]]
-    if not len(debris):
-        return symmetric_graph(backend, n, *edges)
-    hosts = core[nearest(backend, points[core], points[debris], method)[0]]
-    # Ties that outweighed their host's other links would make a new sealed group.
-    ties = debris, hosts, degree[hosts] / tally(backend, hosts, n)[hosts]
-    return symmetric_graph(backend, n, *(xp.concatenate(pair) for pair in zip(edges, ties, strict=True)))
+    if bool((is_core & is_free).all()):
+        return graph
+    ties = debris, debris, degree[:0]
+    if len(debris):
+        hosts = core[nearest(backend, points[core], points[debris], method)[0]]
+        # Ties that outweighed their host's other links would make a new sealed group.
+        weights = on_grid(backend, degree[hosts] / tally(backend, hosts, n)[hosts], float(degree.max()))
+        ties = debris[weights > 0], hosts[weights > 0], weights[weights > 0]
+    kept = xp.where(is_core & is_free, xp.arange(n), -1)
+    edges = list(weighted.crossings(backend, graph, kept, kept, is_once=True))
+    for at, tie in enumerate(ties):
+        edges[at] = xp.concatenate([edges[at], tie])
+    return weighted.undirected(backend, n, edges)
 
 
-def _trapped(backend: Backend, graph: Sparse, smallest: float, seed: int) -> Array:
-    """Mark the nodes from which a random walk stays among fewer than `smallest` nodes, unlike most walks.
+def _degrees_among(backend: Backend, graph: Sparse, is_free: Array) -> Array:
+    return is_free[:, None] * weighted.multiply(backend, graph, is_free[:, None])
+
+
+def _trapped(backend: Backend, graph: Sparse, is_free: Array, smallest: float, seed: int) -> Array:
+    """Mark where a walk on the free nodes stays among fewer than `smallest` of them, unlike most walks.
 
     Noise that is averaged along the walk keeps a variance of one over the number of nodes it reaches.
     """
     xp, n = backend.xp, graph.shape[0]
-    degree = weighted.degrees(backend, graph)[:, None]
+    degree = _degrees_among(backend, graph, is_free)
     inverse = 1 / xp.where(degree > 0, degree, xp.inf)
     noise = xp.sign(uniform(backend, n * PROBES, seed).reshape(n, PROBES) - 0.5) * xp.sqrt(inverse)
     for _ in range(STEPS):  # a walk that never paused would swap the values of a pair and not mix them

@@ -2,64 +2,106 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from mmc_gpu._arrays.draws import uniform
-from mmc_gpu._arrays.groups import cheapest, renumber
+from mmc_gpu._arrays.draws import draw
 from mmc_gpu._arrays.merge_tree import MergeTree
+from mmc_gpu._arrays.pairs import Pairs, follow
+from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, from_sortable, key_of
 from mmc_gpu._backends import Array
 from mmc_gpu._spectral.partition import Network
+from mmc_gpu._spectral.weighted import Rows
+from mmc_gpu.kernels.programs import (
+    Record,
+    Records,
+    Team,
+    again,
+    another_round,
+    atomic_add,
+    atomic_max,
+    atomic_min,
+    items,
+    program,
+    routine,
+)
 
 # A node joins its best partner if their link is this share of the partner's best. At 1 the order is exact,
 # but a hub takes a round for each link. Large graphs are hastier, while their groups are mere specks.
-PATIENT, HASTY = 0.9, 0.4
+PATIENT, HASTY = 0.99, 0.4
 MANY_NODES = 20_000
+JITTER = 2e-5  # of a mass; without it, equal links such as a grid's would chain a whole row of nodes at once
+MANY_LINKS, STINT = 200_000, 6  # from so many, the rows of dead links are dropped every few rounds
+MERGED, ROUNDS = range(2)
 
 
-@dataclass
-class Level:
-    """The groups after one round of merging."""
-
-    parents: Array  # the group that each group of the round before is now in
-    mass: Array
-    outer: Array  # the weight of its links to other groups
-    heights: Array  # one over the linkage of its weakest merge so far
-    merged: Array  # the groups that this round made,
-    joints: Array  # and for each the weight across its weakest merge,
-    sides: Array  # and the reduced mass ab / (a + b) of the two sides
+class Group(Record):
+    round: int  # that made it: 0 for a node, and -1 in a row that holds no group
+    parent: int
+    mass: float
+    outer: float  # the weight of its links to other groups
+    height: float  # one over the linkage of its weakest merge so far
+    joint: float  # the weight across the weakest of the merges that made it,
+    sides: float  # and the reduced mass ab / (a + b) of the two sides there
 
 
 @dataclass
 class Hierarchy:
-    levels: list[Level]  # the first holds the nodes themselves
-    tree: MergeTree
+    groups: Records[Group]  # the n nodes, then at n + i the group whose weakest merge moved node i
+    rounds: int
+    tree: MergeTree  # the first of each pair is the node that moved
+
+
+class _Growth(NamedTuple):
+    """A group lives in the row of one of its nodes. Weights and masses are counted in whole steps."""
+
+    weight_step: float
+    mass_step: float
+    masses: Array
+    outers: Array
+    bids: Array  # the key of each group's best link
+    weakest: Array  # and of its weakest merge in this round
+    tops: Array  # the row of `groups` that describes it
+    labels: Array  # what it has joined, or else itself
+    has_grown: Array
+    wants: Array  # to join its best partner
+    jittered: Array  # its mass
+    costs: Array  # of the merge that moved it,
+    times: Array  # and the round
+    counts: Array
 
 
 def grow_hierarchy(network: Network) -> Hierarchy:
     """Merge, many groups in a round, until each component is one."""
-    backend, xp, n = network.backend, network.backend.xp, len(network)
-    leaves, heights = xp.arange(n, dtype=xp.int32), xp.zeros(n)
-    levels = [Level(leaves, network.mass, network.degrees(), heights, leaves, xp.zeros(n), xp.ones(n))]
-    merges, costs = [xp.empty((0, 2), xp.int32)], [xp.empty(0)]
-    while network.graph.nnz:
-        partners, closeness = network.partners(network.mass)
-        moves = _are_moving(network, partners, closeness)
-        movers, numbers = xp.flatnonzero(moves), renumber(backend, ~moves)
-        hosts, parents = partners[movers], xp.where(moves, numbers[partners], numbers)
-        merges.append(xp.stack([leaves[movers], leaves[hosts]], axis=1))
-        costs.append(xp.maximum(1 / closeness[movers], xp.maximum(heights[movers], heights[hosts])))
-
-        weakest = cheapest(backend, parents[movers], -costs[-1], len(network) - len(movers))
-        merged = xp.flatnonzero(weakest >= 0)
-        weakest = weakest[merged]
-        first, second = network.mass[movers[weakest]], network.mass[hosts[weakest]]
-        joint = closeness[movers[weakest]] * first * second, first * second / (first + second)
-        leaves, heights = leaves[~moves], heights[~moves]
-        heights[merged] = costs[-1][weakest]
-        network = network.contract(parents, len(leaves))
-        levels.append(Level(parents, network.mass, network.degrees(), heights, merged, *joint))
-    order = xp.argsort(xp.concatenate(costs), kind="stable")
-    return Hierarchy(levels, MergeTree(n, xp.concatenate(merges)[order]))
+    backend, xp, graph, n = network.backend, network.backend.xp, network.graph, len(network)
+    steps = (2.0 ** (math.frexp(float(each.sum()))[1] - 61) for each in (graph.data, network.mass))
+    columns = (
+        *xp.empty((4, n), xp.int64),
+        *xp.empty((4, n), xp.int32),
+        *xp.empty((2, n)),
+        xp.zeros(n, xp.int32),
+    )
+    growth, groups = _Growth(*steps, *columns, xp.zeros(2, xp.int32)), Records.empty(xp, Group, 2 * n)  # type: ignore[call-arg]
+    links = Pairs.over(
+        backend, xp.empty((graph.nnz // 2, 2), xp.int32), xp.empty((graph.nnz // 2, 1), xp.int64)
+    )
+    backend.run(
+        _begin, Rows.of(backend, graph), network.mass, xp.zeros(n + 1, xp.int64), links, growth, groups
+    )
+    rounds = 0
+    while True:
+        last = rounds + STINT if len(links.ends) > MANY_LINKS else n
+        backend.run(_grow, links, growth, groups, rounds, last)
+        merged, rounds = backend.to_host(growth.counts).tolist()
+        if rounds < last:
+            break
+        ends, sums, live = links.ends, links.sums, xp.flatnonzero(links.ends[:, 0] >= 0)
+        del links
+        links = Pairs.over(backend, ends[live], sums[live])
+    by_time = xp.argsort(growth.times, kind="stable")[n - merged :]
+    movers = by_time[xp.argsort(growth.costs[by_time], kind="stable")].astype(xp.int32)
+    return Hierarchy(groups, rounds, MergeTree(n, xp.stack([movers, growth.labels[movers]], axis=1)))
 
 
 def merge(network: Network, count: int) -> Array:
@@ -67,10 +109,133 @@ def merge(network: Network, count: int) -> Array:
     return grow_hierarchy(network).tree.cut(network.backend, count)
 
 
-def _are_moving(network: Network, partners: Array, closeness: Array) -> Array:
-    """Nodes whose partner stays put. Of two that are ready the lighter moves, so one always does."""
-    backend, xp, n = network.backend, network.backend.xp, len(network)
-    is_ready = (partners >= 0) & (closeness >= (HASTY if n > MANY_NODES else PATIENT) * closeness[partners])
-    ranks = xp.argsort(xp.argsort(network.mass * (1 + 1e-3 * uniform(backend, n, n)), kind="stable"))
-    wants = is_ready & ((ranks < ranks[partners]) | ~is_ready[partners])
-    return wants & ~wants[partners]
+@program
+def _begin(
+    team: Team,
+    graph: Rows,
+    mass: Array,
+    offsets: Array,
+    links: Pairs,
+    growth: _Growth,
+    groups: Records[Group],
+) -> None:
+    n = len(mass)
+    _list_links(team, graph, offsets, links, growth.weight_step)
+    for node in items(team, n):
+        growth.masses[node], growth.outers[node] = int(mass[node] / growth.mass_step), 0
+        growth.tops[node], growth.labels[node], growth.has_grown[node] = node, node, 1
+        groups[node].round, groups[node].parent, groups[n + node].round = 0, -1, -1
+        groups[node].height, groups[node].joint, groups[node].sides = 0.0, 0.0, 1.0
+
+
+@program
+def _grow(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], turn: int, last: int) -> None:
+    while turn < last and another_round(team):
+        turn += 1
+        _find_partners(team, links, growth, groups, turn)
+        _move(team, growth, groups, turn)
+        follow(team, links, growth.labels, growth.has_grown, False)
+
+
+@routine
+def _list_links(team: Team, graph: Rows, offsets: Array, links: Pairs, step: float) -> None:
+    for node in items(team, len(offsets) - 1):
+        for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+            offsets[node + 1] += graph.columns[entry] > node
+    accumulate(team, offsets)
+    for node in items(team, len(offsets) - 1):
+        row = offsets[node]
+        for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+            if graph.columns[entry] > node:
+                links.ends[row, 0], links.ends[row, 1] = node, graph.columns[entry]
+                links.sums[row, 0], row = max(int(graph.weights[entry] / step), 1), row + 1
+
+
+@routine
+def _find_partners(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], turn: int) -> None:
+    n = len(growth.labels)
+    for node in items(team, n):
+        growth.bids[node], growth.weakest[node] = NO_KEY, -1
+        if growth.labels[node] == node:
+            growth.jittered[node] = max(growth.masses[node], 1) * (1 + JITTER * draw(turn, node))
+    for row in items(team, len(links.ends)):
+        first, second, weight = (
+            links.ends[row, 0],
+            links.ends[row, 1],
+            links.sums[row, 0] if links.ends[row, 0] >= 0 else 0,
+        )
+        if first >= 0:
+            distance = growth.jittered[first] * growth.jittered[second] / weight
+            atomic_min(growth.bids, first, key_of(distance, second))
+            atomic_min(growth.bids, second, key_of(distance, first))
+            for side in range(2):
+                if growth.has_grown[links.ends[row, side]]:
+                    atomic_add(growth.outers, links.ends[row, side], weight)
+    for node in items(team, n):
+        growth.wants[node] = _is_ready(growth, node) and _gives_way(growth, node, turn)
+        if growth.has_grown[node]:
+            group = groups[growth.tops[node]]
+            group.mass, group.outer = (
+                growth.masses[node] * growth.mass_step,
+                growth.outers[node] * growth.weight_step,
+            )
+
+
+@routine
+def _distance(growth: _Growth, node: int) -> float:
+    """One over the linkage to its best partner."""
+    return (
+        from_sortable(growth.bids[node] & ~LOW) * (growth.mass_step / growth.weight_step) * growth.mass_step
+    )
+
+
+@routine
+def _is_ready(growth: _Growth, node: int) -> bool:
+    share = HASTY if len(growth.labels) - growth.counts[MERGED] > MANY_NODES else PATIENT
+    return growth.bids[node] != NO_KEY and share * _distance(growth, node) <= _distance(
+        growth, growth.bids[node] & LOW
+    )
+
+
+@routine
+def _gives_way(growth: _Growth, node: int, turn: int) -> bool:
+    """Of two that are ready the lighter moves, so one always does."""
+    partner = growth.bids[node] & LOW
+    own, other = (
+        growth.masses[node] * (1 + 1e-3 * draw(-turn, node)),
+        growth.masses[partner] * (1 + 1e-3 * draw(-turn, partner)),
+    )
+    return own < other or (own == other and node < partner) or not _is_ready(growth, partner)
+
+
+@routine
+def _move(team: Team, growth: _Growth, groups: Records[Group], turn: int) -> None:
+    """A group joins its partner only if that stays put."""
+    n, labels, tops = len(growth.labels), growth.labels, growth.tops
+    for node in items(team, n):
+        if growth.wants[node] > 0 and growth.wants[growth.bids[node] & LOW] == 0:
+            host = growth.bids[node] & LOW
+            cost = max(_distance(growth, node), max(groups[tops[node]].height, groups[tops[host]].height))
+            labels[node], growth.costs[node], growth.times[node] = host, cost, turn
+            atomic_max(growth.weakest, host, key_of(cost, node))
+            again(team)
+    for node in items(team, n):
+        if growth.times[node] == turn:
+            host, made = labels[node], n + (growth.weakest[labels[node]] & LOW)
+            groups[tops[node]].parent = made
+            atomic_add(growth.counts, MERGED, 1)
+            atomic_max(growth.counts, ROUNDS, turn)
+            atomic_add(growth.masses, host, growth.masses[node])
+            if made == n + node:
+                group, first, second = groups[made], groups[tops[node]].mass, groups[tops[host]].mass
+                group.round, group.parent, group.height = turn, -1, growth.costs[node]
+                group.joint, group.sides = (
+                    first * second / _distance(growth, node),
+                    first * second / (first + second),
+                )
+    for node in items(team, n):
+        growth.has_grown[node] = growth.weakest[node] >= 0
+        if growth.has_grown[node]:
+            made = n + (growth.weakest[node] & LOW)
+            groups[tops[node]].parent = made
+            tops[node], growth.outers[node] = made, 0

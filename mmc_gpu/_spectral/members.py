@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups
+from mmc_gpu._arrays.groups import Groups, renumber
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu.kernels.programs import Team, items, program
 
 ADOPTING = 0.02  # the share of its weight that must lead to a cluster for a node to join it
 ADOPTIONS = 6  # rounds; a group that was passed over is seldom more links deep
@@ -16,39 +17,56 @@ WEAK, TORN = 0.2, 0.5
 def adopt(backend: Backend, graph: Sparse, labels: Array) -> Array:
     """Give nodes labelled -1 the label that most of their weight leads to. Sealed groups keep -1."""
     xp, count = backend.xp, int(labels.max()) + 1
-    rows, columns, weights = weighted.entries(graph)
-    asked = xp.flatnonzero(labels[rows] < 0)
-    if not (count and len(asked)):
+    is_free = labels < 0
+    if not (count and is_free.any()):
         return labels
-    rows, columns, weights, labels = rows[asked], columns[asked], weights[asked], labels.copy()
-    free, rows = xp.unique(rows, return_inverse=True)
-    least = ADOPTING * xp.bincount(rows, weights)
+    free, names, labels = xp.flatnonzero(is_free), renumber(backend, is_free), labels.copy()
+    rows, columns, weights = weighted.crossings(backend, graph, names, xp.arange(len(labels)), is_once=False)
+    least = ADOPTING * weighted.degrees(backend, graph)[free]
     for _ in range(ADOPTIONS):
         known = labels[columns]
         votes = weighted.from_entries(
             backend, rows, xp.maximum(known, 0), weights * (known >= 0), (len(free), count)
         )
-        best, top = weighted.best_columns(backend, votes, votes.data)
+        best, top = weighted.best_columns(backend, votes, xp.ones(count))
         labels[free] = xp.where(top >= least, best, -1)
     return labels
 
 
 def are_strays(backend: Backend, graph: Sparse, labels: Array) -> Array:
-    rows, columns, _ = weighted.entries(graph)
-    degrees = weighted.degrees(backend, graph)
-    lean = _row_sums(backend, graph, (labels[rows] == labels[columns]) - TORN)
-    return (degrees < WEAK * degrees.mean()) & (lean < 0)
+    degrees, links = weighted.degrees(backend, graph), backend.xp.diff(graph.indptr)
+    return (degrees < WEAK * degrees.mean()) & (_inside(backend, graph, labels)[1] < TORN * links)
 
 
 def firmness(backend: Backend, graph: Sparse, labels: Array) -> Array:
     """The weight of each node's links within its cluster, over the mean there, and at most 1."""
-    xp, (rows, columns, weights) = backend.xp, weighted.entries(graph)
-    own = _row_sums(backend, graph, weights * (labels[rows] == labels[columns]))
+    own = _inside(backend, graph, labels)[0]
     usual = Groups(backend, labels + 1, int(labels.max()) + 2).mean(own)[labels + 1]
-    return xp.where(own < usual, own / (usual + 1e-300), 1.0)
+    return backend.xp.where(own < usual, own / (usual + 1e-300), 1.0)
 
 
-def _row_sums(backend: Backend, graph: Sparse, values: Array) -> Array:
-    return weighted.degrees(
-        backend, backend.sparse.csr_matrix((values, graph.indices, graph.indptr), shape=graph.shape)
+def worst_leak(backend: Backend, graph: Sparse, labels: Array, count: int) -> float:
+    """The largest share of a cluster's weight that leads out of it."""
+    clusters = Groups(backend, labels, count)
+    inside, every = (
+        clusters.sum(_inside(backend, graph, labels)[0]),
+        clusters.sum(weighted.degrees(backend, graph)),
     )
+    return float(((every - inside) / (every + 1e-300)).max())
+
+
+def _inside(backend: Backend, graph: Sparse, labels: Array) -> Array:
+    """The weight and the number of each node's links within its cluster."""
+    sums = backend.xp.empty((2, len(labels)))
+    backend.run(_sum_inside, weighted.Rows.of(backend, graph), labels.astype("int32", copy=False), sums)
+    return sums
+
+
+@program
+def _sum_inside(team: Team, graph: weighted.Rows, labels: Array, sums: Array) -> None:
+    for node in items(team, len(labels)):
+        weight, links = 0.0, 0
+        for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+            if labels[graph.columns[entry]] == labels[node]:
+                weight, links = weight + graph.weights[entry], links + 1
+        sums[0, node], sums[1, node] = weight, links

@@ -21,7 +21,7 @@ def aggregate(backend: Backend, graph: Sparse, degree: Array, seed: int) -> tupl
     is_hub = draw < HUB_SHARE
     # The draw breaks ties, and the degree keeps heavy nodes from swallowing all others.
     pull = xp.where(is_hub, HUB_PULL, 1.0) * (1 + 0.1 * draw) / xp.sqrt(xp.where(degree > 0, degree, 1.0))
-    best, _ = weighted.best_columns(backend, graph, graph.data * pull[graph.indices])
+    best, _ = weighted.best_columns(backend, graph, pull)
     joining = xp.flatnonzero((best >= 0) & ~is_hub).astype(xp.int32)
     return components(backend, n, joining, best[joining])
 

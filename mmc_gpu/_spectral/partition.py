@@ -32,14 +32,11 @@ class Network:
         graph = weighted.contract(self.backend, self.graph, labels, count)
         return Network(self.backend, graph, self.backend.xp.bincount(labels, self.mass, count), self.seed)
 
-    def partners(self, mass: Array | float = 1.0) -> tuple[Array, Array]:
-        """Each node's neighbour of highest weight over both masses, and that ratio; else -1 and 0."""
+    def partners(self) -> Array:
+        """Each node's neighbour of highest weight, or -1."""
         # Without the jitter, equal links such as a grid's would chain a whole row of nodes at once.
-        mass = mass * (1 + 1e-6 * uniform(self.backend, len(self), self.seed, len(self)))
-        best, top = weighted.best_columns(
-            self.backend, self.graph, self.graph.data / mass[self.graph.indices]
-        )
-        return best, top / mass
+        jitter = 1 / (1 + 1e-6 * uniform(self.backend, len(self), self.seed, len(self)))
+        return weighted.best_columns(self.backend, self.graph, jitter)[0]
 
     def join(self, nodes: Array, partners: Array) -> tuple[Network, Array]:
         """Unite the nodes with their partners. Returns the network of the parts, and each node's part."""
@@ -52,7 +49,7 @@ def coarsen(network: Network, most: int) -> tuple[Network, Array] | None:
     xp = network.backend.xp
     if len(network) <= most:
         return None
-    partners, _ = network.partners()
+    partners = network.partners()
     light = xp.flatnonzero((network.mass * most < network.mass.sum()) & (partners >= 0))
     lightest = light[xp.argsort(network.mass[light], kind="stable")[: len(network) - most // 2]]
     return network.join(lightest, partners) if len(lightest) else None
@@ -64,14 +61,11 @@ def refine(network: Network, labels: Array, count: int) -> Array:
     With degrees as masses that sum is the normalised cut, and with ones the ratio cut.
     """
     backend, xp = network.backend, network.backend.xp
-    rows, columns, weights = weighted.entries(network.graph)
-    degree, mass = network.degrees(), network.mass
+    degree, mass, nodes = network.degrees(), network.mass, xp.arange(len(network), dtype=xp.int32)
     best_cost, best_labels = float("inf"), labels
     for attempt in range(REFINING_ROUNDS + 1):
-        crossing = xp.flatnonzero(labels[rows] != labels[columns])
-        links = weighted.from_entries(
-            backend, rows[crossing], labels[columns[crossing]], weights[crossing], (len(mass), count)
-        )
+        crossing = weighted.crossings(backend, network.graph, nodes, labels, is_once=False)
+        links = weighted.from_entries(backend, *crossing, (len(mass), count))
         outward = weighted.degrees(backend, links)
         cuts, masses = xp.bincount(labels, outward, count), xp.bincount(labels, mass, count)
         if not bool(masses.all()) or (cost := float((cuts / masses).sum())) > best_cost:
@@ -83,7 +77,7 @@ def refine(network: Network, labels: Array, count: int) -> Array:
         left_behind = (cuts[home] + degree[node] - 2 * outward[node]) / xp.where(staying > 0, staying, 1.0)
         joined = (cuts[target] + degree[node] - 2 * link) / (masses[target] + mass[node])
         saved = cuts[home] / masses[home] + cuts[target] / masses[target] - left_behind - joined
-        moves, _ = weighted.best_columns(backend, links, saved * (staying > 0))
+        moves, _ = weighted.best_columns(backend, links, xp.ones(count), saved * (staying > 0))
         if int(moves.max()) < 0:
             break
         may_move = uniform(backend, len(mass), network.seed, attempt) < MOVING

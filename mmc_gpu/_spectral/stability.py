@@ -7,9 +7,12 @@ the groups of most contrast, less a toll for being larger or smaller than that.
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups
+import math
+
+from mmc_gpu._arrays.phases import GRID, accumulate
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._spectral.hierarchy import Hierarchy, Level
+from mmc_gpu._spectral.hierarchy import Group, Hierarchy
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine
 
 # Links, in mean degrees of a point, that are presumed across every cut. They keep a sealed speck's contrast
 # small, and give some to a single row with many copies.
@@ -21,68 +24,103 @@ CLEAR = 3.0  # more contrast counts for no more, or a remote group would beat it
 SEALED = 5.0  # the contrast by which the toll for being small has faded, so that rare classes are kept
 TOLL_ABOVE, TOLL_BELOW = 2.5, 1.5  # for each factor of e from the usual size; lumping is the worse fault
 WORST = -1.0  # the contrast after tolls at which a group's points are better off with their neighbours
-GRID = 2.0**16  # running sums are taken in integers, since floats may round differently from run to run
 
 
 def stable_groups(backend: Backend, hierarchy: Hierarchy, smallest: int, unit: float) -> Array:
     """A label for each node, or -1. `unit` is the weight of one point's links."""
-    xp, levels = backend.xp, hierarchy.levels
-    total = float(levels[0].mass.sum())
-    contrasts = [_contrasts(backend, level, total, smallest, unit) for level in levels]
-    whole = _whole_contrast(backend, levels, contrasts)
-    contrasts = [
-        xp.where(level.mass[level.merged] == total, whole, each)
-        for level, each in zip(levels, contrasts, strict=True)
-    ]
-    usual = _usual_log_size(backend, levels, contrasts)
-
-    best, takes = xp.zeros(len(levels[0].mass)), []
-    for level, contrast in zip(levels, contrasts, strict=True):
-        mass = level.mass[level.merged]
-        excess = xp.log(mass) - usual
-        below = TOLL_BELOW * xp.maximum(-excess, 0) * xp.clip((SEALED - contrast) / (SEALED - CLEAR), 0, 1)
-        worth = mass * (xp.minimum(contrast, CLEAR) - xp.maximum(TOLL_ABOVE * excess, below) - WORST)
-        best = Groups(backend, level.parents, len(level.mass)).sum(best)
-        takes.append(level.merged[worth > best[level.merged]])
-        best[level.merged] = xp.maximum(best[level.merged], worth)
-
-    labels, count = xp.full(len(best), -1, xp.int32), 0
-    for level, taken in zip(levels[::-1], takes[::-1], strict=True):
-        free = taken[labels[taken] < 0]
-        labels[free], count = count + xp.arange(len(free)), count + len(free)
-        labels = labels[level.parents]
-    return labels
+    xp, groups, n = backend.xp, hierarchy.groups, hierarchy.tree.count
+    total, contrasts = float(groups[:n].column("mass").sum()), xp.empty(2 * n)
+    steps = xp.zeros((2 * n, 2), xp.int64)
+    backend.run(_weigh, groups, total, smallest, unit, xp.zeros(3, xp.int64), contrasts, steps)
+    # The mean log size of a point's group, at the height where the mean contrast is greatest.
+    running = xp.concatenate([steps[:n].sum(axis=0)[None], steps[n + hierarchy.tree.merges[:, 0]]]).cumsum(
+        axis=0
+    )
+    usual = float(running[running[:, 0].argmax(), 1]) / (GRID * total)
+    labels, numbers = xp.empty(2 * n, xp.int32), xp.zeros(2 * n, xp.int32)
+    backend.run(
+        _choose, groups, hierarchy.rounds, contrasts, usual, xp.zeros(2 * n, xp.int64), numbers, labels
+    )
+    return labels[:n]
 
 
-def _contrasts(backend: Backend, level: Level, total: float, smallest: int, unit: float) -> Array:
-    """Of the groups that this level made."""
-    xp, mass = backend.xp, level.mass[level.merged]
-    inner = (level.joints / unit + UNSEEN_INNER) / level.sides
-    outer = (level.outer[level.merged] / unit + UNSEEN_OUTER) * total / (mass * xp.maximum(total - mass, 1))
-    return xp.where(mass < smallest, -xp.inf, xp.log(inner / outer))
+@program
+def _weigh(
+    team: Team,
+    groups: Records[Group],
+    total: float,
+    smallest: int,
+    unit: float,
+    fine: Array,
+    contrasts: Array,
+    steps: Array,
+) -> None:
+    """`steps` gets what each group adds, over its parts, to the sums of contrast and of log size."""
+    for row in items(team, len(groups)):
+        group, contrasts[row] = groups[row], -math.inf
+        if group.round >= 0 and group.mass >= smallest:
+            inner = (group.joint / unit + UNSEEN_INNER) / group.sides
+            outer = (group.outer / unit + UNSEEN_OUTER) * total / (group.mass * max(total - group.mass, 1.0))
+            contrasts[row] = math.log(inner / outer)
+            for power in range(3 if FINE[0] <= group.mass < FINE[1] else 0):
+                atomic_add(fine, power, int(GRID * contrasts[row] ** power))
+    for row in items(team, len(groups)):
+        group = groups[row]
+        if group.round >= 0:
+            mean = fine[1] / max(fine[0], 1)
+            spread = math.sqrt(max(fine[2] / max(fine[0], 1) - mean**2, 0.0))
+            whole = _clip(WHOLE + mean - spread, WHOLE_RANGE[0], WHOLE_RANGE[1])
+            # Most of the graph, with no more contrast than chance gives, is just the whole less its strays.
+            if group.mass == total or (2 * group.mass > total and whole < contrasts[row] < WHOLE_RANGE[1]):
+                contrasts[row] = whole
+            for column in range(2):
+                made = int(
+                    GRID
+                    * group.mass
+                    * (math.log(group.mass) if column else _clip(contrasts[row], 0.0, CLEAR))
+                )
+                atomic_add(steps[row], column, made)
+                if group.parent >= 0:
+                    atomic_add(steps[group.parent], column, -made)
 
 
-def _whole_contrast(backend: Backend, levels: list[Level], contrasts: list[Array]) -> Array:
-    xp = backend.xp
-    mass, every = xp.concatenate([level.mass[level.merged] for level in levels]), xp.concatenate(contrasts)
-    is_fine = (mass >= FINE[0]) & (mass < FINE[1]) & (every > -xp.inf)
-    fine, count = xp.where(is_fine, every, 0), xp.maximum(is_fine.sum(), 1)
-    mean = fine.sum() / count
-    spread = xp.sqrt((xp.square(fine - mean) * is_fine).sum() / count)
-    return xp.clip(WHOLE + mean - spread, *WHOLE_RANGE)
+@routine
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
 
 
-def _usual_log_size(backend: Backend, levels: list[Level], contrasts: list[Array]) -> Array:
-    """The mean log size of a point's group, at the height where the mean contrast is greatest."""
-    xp, nodes = backend.xp, levels[0].mass
-    sums, heights, steps = xp.zeros((len(nodes), 2)), [], []
-    for level, contrast in zip(levels, contrasts, strict=True):
-        sums = Groups(backend, level.parents, len(level.mass)).sum(sums)
-        mass = level.mass[level.merged]
-        made = xp.rint(GRID * mass[:, None] * xp.stack([xp.clip(contrast, 0, CLEAR), xp.log(mass)], axis=1))
-        heights.append(level.heights[level.merged])
-        steps.append((made - sums[level.merged]).astype(xp.int64))
-        sums[level.merged] = made
-    running = xp.cumsum(xp.concatenate(steps)[xp.argsort(xp.concatenate(heights), kind="stable")], axis=0)
-    running = running[len(nodes) - 1 :]  # from where every node is in
-    return running[running[:, 0].argmax(), 1] / (GRID * nodes.sum())
+@program
+def _choose(
+    team: Team,
+    groups: Records[Group],
+    rounds: int,
+    contrasts: Array,
+    usual: float,
+    best: Array,
+    numbers: Array,
+    labels: Array,
+) -> None:
+    """Going up, a group is marked if it is worth more than its best parts. Going down, the first wins."""
+    for turn in range(rounds + 1):
+        for row in items(team, len(groups)):
+            if groups[row].round == turn:
+                worth = int(GRID * max(_worth(groups[row].mass, contrasts[row], usual), 0.0))
+                numbers[row] = worth > best[row]
+                if groups[row].parent >= 0:
+                    atomic_add(best, groups[row].parent, max(worth, best[row]))
+    for turn in range(rounds, -1, -1):
+        for row in items(team, len(groups)):
+            if groups[row].round == turn:
+                above = labels[groups[row].parent] if groups[row].parent >= 0 else -1
+                numbers[row] = numbers[row] > 0 and above < 0
+                labels[row] = row if numbers[row] else above
+    accumulate(team, numbers)
+    for node in items(team, len(groups) // 2):
+        labels[node] = numbers[labels[node]] - 1 if labels[node] >= 0 else -1
+
+
+@routine
+def _worth(mass: float, contrast: float, usual: float) -> float:
+    excess = math.log(mass) - usual
+    below = TOLL_BELOW * max(-excess, 0.0) * _clip((SEALED - contrast) / (SEALED - CLEAR), 0.0, 1.0)
+    return mass * (min(contrast, CLEAR) - max(TOLL_ABOVE * excess, below) - WORST)

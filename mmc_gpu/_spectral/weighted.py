@@ -6,9 +6,27 @@ the same in any order. Every other sum goes through `multiply` or `Groups.sum`.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend, Sparse
-from mmc_gpu.kernels.sparse_rows import best_in_rows, multiply_rows
+from mmc_gpu.kernels.programs import Team, items, program
+from mmc_gpu.kernels.sparse_rows import multiply_rows
+
+
+class Rows(NamedTuple):
+    """A CSR matrix as kernels take it."""
+
+    offsets: Array
+    columns: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, backend: Backend, matrix: Sparse) -> Rows:
+        return cls(
+            matrix.indptr.astype("int64", copy=False), matrix.indices.astype("int32", copy=False), matrix.data
+        )
 
 
 def from_entries(
@@ -28,18 +46,32 @@ def multiply(backend: Backend, matrix: Sparse, block: Array) -> Array:
     xp = backend.xp
     product = xp.empty((matrix.shape[0], block.shape[1]))
     block = xp.ascontiguousarray(block, dtype=xp.float64)
-    backend.launch(
-        multiply_rows, product.size, *_structure(backend, matrix), matrix.data, block, block.shape[1], product
-    )
+    backend.launch(multiply_rows, product.size, *Rows.of(backend, matrix), block, block.shape[1], product)
     return product
 
 
-def best_columns(backend: Backend, matrix: Sparse, scores: Array) -> tuple[Array, Array]:
-    """Given a score per entry: each row's best column and its score, or -1 and 0 if none is positive."""
-    xp, n = backend.xp, matrix.shape[0]
+def best_columns(
+    backend: Backend, matrix: Sparse, scales: Array, scores: Array = None
+) -> tuple[Array, Array]:
+    """Each row's first column with the highest score times scale, and that; or -1 and 0 if none is positive.
+
+    The scores are the matrix's own entries, unless others are given.
+    """
+    xp, n, rows = backend.xp, matrix.shape[0], Rows.of(backend, matrix)
     best, top = xp.empty(n, dtype=xp.int32), xp.empty(n)
-    backend.launch(best_in_rows, n, *_structure(backend, matrix), scores, best, top)
+    backend.run(_find_best, rows if scores is None else rows._replace(weights=scores), scales, best, top)
     return best, top
+
+
+@program
+def _find_best(team: Team, matrix: Rows, scales: Array, best: Array, top: Array) -> None:
+    for row in items(team, len(best)):
+        leader, lead = -1, 0.0
+        for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
+            score = matrix.weights[entry] * scales[matrix.columns[entry]]
+            if score > lead:
+                leader, lead = matrix.columns[entry], score
+        best[row], top[row] = leader, lead
 
 
 def degrees(backend: Backend, graph: Sparse) -> Array:
@@ -52,12 +84,61 @@ def membership(backend: Backend, labels: Array, count: int) -> Sparse:
     return from_entries(backend, labels, xp.arange(n, dtype=xp.int32), xp.ones(n), (count, n))
 
 
+def crossings(
+    backend: Backend, graph: Sparse, names: Array, labels: Array, is_once: bool
+) -> tuple[Array, Array, Array]:
+    """The entries between nodes of different labels: the row's name, the column's label, and the weight.
+
+    Rows named -1 and columns labelled -1 are left out. If `is_once`, the row's label must be the lower.
+    """
+    xp, rows, offsets = backend.xp, Rows.of(backend, graph), backend.xp.zeros(graph.shape[0] + 1, "int64")
+    given = rows, names.astype(xp.int32, copy=False), labels.astype(xp.int32, copy=False), is_once, offsets
+    backend.run(_list_crossings, *given, rows.columns[:0], rows.columns[:0], rows.weights[:0])
+    count = int(offsets[-1])
+    found = *xp.empty((2, count), xp.int32), xp.empty(count)
+    if count:
+        backend.run(_list_crossings, *given, *found)
+    return found
+
+
+@program
+def _list_crossings(
+    team: Team,
+    graph: Rows,
+    names: Array,
+    labels: Array,
+    is_once: bool,
+    offsets: Array,
+    heads: Array,
+    tails: Array,
+    weights: Array,
+) -> None:
+    """With no room for them, only count them."""
+    for row in items(team, len(labels)):
+        count = 0
+        for entry in range(graph.offsets[row], graph.offsets[row + 1] if names[row] >= 0 else 0):
+            other = labels[graph.columns[entry]]
+            if other > labels[row] or (0 <= other < labels[row] and not is_once):
+                if len(heads):
+                    at = offsets[row] + count
+                    heads[at], tails[at], weights[at] = names[row], other, graph.weights[entry]
+                count += 1
+        if not len(heads):
+            offsets[row + 1] = count
+    if not len(heads):
+        accumulate(team, offsets)
+
+
+def undirected(backend: Backend, n: int, edges: list[Array]) -> Sparse:
+    """The graph of `[heads, tails, weights]`, with repeats added. The list is emptied, to free them early."""
+    half = from_entries(backend, *edges, (n, n))  # type: ignore[call-arg]
+    edges.clear()
+    return (half + half.T).tocsr()
+
+
 def contract(backend: Backend, graph: Sparse, labels: Array, count: int) -> Sparse:
     """The graph with a node per label. Nodes labelled -1 and edges inside a label are dropped."""
-    rows, columns, weights = entries(graph)
-    rows, columns = labels[rows], labels[columns]
-    between = backend.xp.flatnonzero((rows != columns) & (rows >= 0) & (columns >= 0))
-    return from_entries(backend, rows[between], columns[between], weights[between], (count, count))
+    return undirected(backend, count, list(crossings(backend, graph, labels, labels, is_once=True)))
 
 
 def subgraph(backend: Backend, graph: Sparse, nodes: Array) -> Sparse:
@@ -69,14 +150,8 @@ def subgraph(backend: Backend, graph: Sparse, nodes: Array) -> Sparse:
     return contract(backend, graph, position, len(nodes))
 
 
-def pieces(backend: Backend, graph: Sparse) -> tuple[int, Array]:
-    """The number of connected components, and each node's."""
-    xp = backend.xp
-    rows, columns, _ = entries(graph)
-    once = rows < columns
-    return components(backend, graph.shape[0], rows[once].astype(xp.int32), columns[once].astype(xp.int32))
-
-
-def _structure(backend: Backend, matrix: Sparse) -> tuple[Array, Array]:
-    xp = backend.xp
-    return matrix.indptr.astype(xp.int64, copy=False), matrix.indices.astype(xp.int32, copy=False)
+def pieces(backend: Backend, graph: Sparse, among: Array = True) -> tuple[int, Array]:
+    """The number of connected components, and each node's. A node that is not `among` is one of its own."""
+    nodes = backend.xp.arange(graph.shape[0], dtype="int32")
+    nodes = nodes if among is True else backend.xp.where(among, nodes, -1)
+    return components(backend, len(nodes), *crossings(backend, graph, nodes, nodes, is_once=True)[:2])

@@ -26,7 +26,7 @@ SMALLEST = 15  # points of a cluster, by default
 
 @dataclass
 class TangentModel:
-    graph: Sparse
+    affinity: Sparse
     nodes: Array
     settings: dict[str, Any]
     points: Array
@@ -76,12 +76,15 @@ class TangentModel:
             hierarchy,
         )
 
+    def graph(self, backend: Backend) -> Sparse:
+        return self.affinity
+
     def cut(self, backend: Backend, count: int | None) -> Array:
         xp, options = backend.xp, self.options
         if count is None:
             labels = adopt(
                 backend,
-                self.graph,
+                self.affinity,
                 stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, 1.0),
             )
             return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels[self.nodes])
@@ -90,7 +93,7 @@ class TangentModel:
         labels = self.hierarchy.tree.cut(backend, count)
         if int(labels.max()) >= count:  # components outnumber the clusters
             labels = cut_labels(
-                backend, self.graph, self.flats.centres, count, options.laplacian, options.seed
+                backend, self.affinity, self.flats.centres, count, options.laplacian, options.seed
             )
         return labels[self.nodes]
 

@@ -7,12 +7,13 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._options import Options
-from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._search.neighbors import build_index, nearest_others
 from mmc_gpu._tangents.flats import CLEAR, FLOOR, MOST_AXES, Flats, fit_flats
-from mmc_gpu._tangents.mixture import NEIGHBORS, SAMPLE, claim, grow_mixture, neighbourhoods
+from mmc_gpu._tangents.mixture import NEIGHBORS, SAMPLE, Claims, claim, grow_mixture, neighbourhoods
 from mmc_gpu._tangents.model import TangentModel
 
 PROBES = 256
+SPOTS, SPOT_SIZE = 16, 512
 PROMISING = 0.01  # the share of thin neighbourhoods that is worth growing; near crossings none is thin
 THIN, EXACT = 0.1, 0.005  # drops in variance: one that marks a dimension, and one that chance never gives
 COVERED = 0.7  # the share of the points that thin flats must hold
@@ -36,9 +37,9 @@ def read_tangents(
     is_thin = (drops < xp.where(xp.arange(drops.shape[1]) < 3, THIN, CLEAR)).any(axis=1)
     if float(is_thin.mean()) < PROMISING:
         return None
-    flats, claims = grow_mixture(backend, points, ids)
-    sizes = tally(backend, claims.homes + 1, len(flats) + 1)[1:]
-    dimensions = _dimensions(backend, flats, whole, sizes)
+    if n > 2 * SPOTS * SPOT_SIZE and not _is_thin_in_spots(backend, points, whole):
+        return None
+    flats, claims, sizes, dimensions = _grow(backend, points, ids, whole)
     if float(sizes @ (dimensions > 0)) < COVERED * n or float(sizes @ (dimensions == 1)) > n / 2:
         return None
     lost = xp.flatnonzero(claims.homes < 0)
@@ -56,6 +57,23 @@ def read_tangents(
         Reach.of(backend, ids, squared),
         options,
     )
+
+
+def _grow(backend: Backend, points: Array, ids: Array, whole: Flats) -> tuple[Flats, Claims, Array, Array]:
+    """The mixture, and the size and dimension of each flat."""
+    flats, claims = grow_mixture(backend, points, ids)
+    sizes = tally(backend, claims.homes + 1, len(flats) + 1)[1:]
+    return flats, claims, sizes, _dimensions(backend, flats, whole, sizes)
+
+
+def _is_thin_in_spots(backend: Backend, points: Array, whole: Flats) -> bool:
+    """A trial on a large cloud. An even sample would not do: bent manifolds are thin only where dense."""
+    centres = points[len(points) // (2 * SPOTS) :: len(points) // SPOTS]
+    spots = points[backend.xp.unique(build_index(backend, points, "exact").query(centres, SPOT_SIZE)[0])]
+    _, _, sizes, dimensions = _grow(
+        backend, spots, nearest_others(backend, spots, NEIGHBORS, "exact")[0], whole
+    )
+    return float(sizes @ (dimensions > 0)) >= COVERED / 2 * len(spots)
 
 
 def _dimensions(backend: Backend, flats: Flats, whole: Flats, sizes: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmc_gpu._arrays import groups
-from mmc_gpu._arrays.groups import Groups, cheapest, contract, distinct_pairs, pair_sums
+from mmc_gpu._arrays.groups import Groups, cheapest, distinct_pairs
 
 
 def uneven_labels():
@@ -48,18 +48,8 @@ def test_the_cheapest_item_is_found_to_the_last_bit(backend):
     assert found.tolist() == [1, 4, -1, 6, 8, 10]
 
 
-def test_a_group_moves_only_into_one_that_stays(backend):
-    pairs, costs, sizes = [[0, 1], [1, 2], [1, 3]], [0.1, 0.3, 0.2], [1, 2, 3, 4]
-    count, numbers, _ = contract(backend, *map(backend.xp.asarray, (pairs, costs, sizes)))
-    assert (count, numbers.tolist()) == (3, [0, 2, 1, 2])
-
-
 @pytest.mark.parametrize(
-    ("given", "distinct", "sums"),
-    [([[2, 0], [1, 1], [0, 2], [1, 0]], [[0, 1], [0, 2]], [3, 2]), ([[1, 1]], [], [])],
+    ("given", "distinct"), [([[2, 0], [1, 1], [0, 2], [1, 0]], [[0, 1], [0, 2]]), ([[1, 1]], [])]
 )
-def test_pairs_are_undirected_and_have_no_loops(backend, given, distinct, sums):
-    pairs = backend.xp.asarray(given)
-    assert distinct_pairs(backend, *pairs.T).tolist() == distinct
-    found = pair_sums(backend, pairs, backend.xp.arange(len(given)))
-    assert [each.tolist() for each in found] == [distinct, sums]
+def test_pairs_are_undirected_and_have_no_loops(backend, given, distinct):
+    assert distinct_pairs(backend, *backend.xp.asarray(given).T).tolist() == distinct

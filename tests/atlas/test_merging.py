@@ -5,94 +5,136 @@ import pytest
 
 import mmc_gpu
 from mmc_gpu._arrays.merge_tree import MergeTree
+from mmc_gpu._arrays.pairs import Pairs
+from mmc_gpu._arrays.phases import GRID
+from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.links import Links
-from mmc_gpu._atlas.merging import Forest, Offers, merge
-from mmc_gpu._atlas.pieces import Pieces, compare
-from mmc_gpu._atlas.pipes import pipe_price
-from mmc_gpu._atlas.prices import FlatPrice, SeamPrice, shadow_price
-from mmc_gpu._paths.chords import populated
-from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._atlas.merging import Offers, raise_bars, take_offers
+from mmc_gpu._atlas.patches import Patch
+from mmc_gpu._atlas.pipes import Strip, merge_pipes
+from mmc_gpu._atlas.seams import merge_flats, merge_seams
+from mmc_gpu._atlas.shadows import NEAREST, Nearby, merge_across_shadows
+from mmc_gpu._paths.chords import is_populated
+from mmc_gpu._search.tree import tree_over
+from mmc_gpu.kernels.programs import items, program
+from tests.atlas.tables import cells_of, fitted, piece_count, planted, records
+from tests.atlas.test_charts import compare_pieces, for_pairs
 from tests.atlas.test_cluster import flat, scene
 
 
-def squares(backend, *centres, sizes=None):
+@program
+def one_round(team, forest, offers, is_hasty):
+    raise_bars(team, forest)
+    take_offers(team, forest, offers, is_hasty)
+
+
+@program
+def try_chords(team, tree, ends, hop, out):
+    for row in items(team, len(out)):
+        out[row] = is_populated(tree, ends[row, 0], ends[row, 1], hop)
+
+
+def square_patches(backend, *centres, sizes=100, relief=1e-4, noises=1e-4):
     """Level unit squares with a noise of 0.01."""
-    xp, count = backend.xp, len(centres)
-    covariances, noises = (
-        xp.asarray(np.tile(np.diag([1 / 12, 1 / 12, 1e-4]), (count, 1, 1))),
-        xp.full(count, 1e-4),
-    )
-    sizes = xp.asarray(sizes or [100.0] * count)
-    pieces = Pieces(
-        xp.full(count, 2, xp.int32), sizes, xp.asarray(np.array(centres, float)), covariances, noises, noises
-    )
-    return Forest(pieces, xp.arange(count, dtype=xp.int32))
+    variances = np.c_[np.full((len(centres), 2), 1 / 12), np.broadcast_to(relief, len(centres))]
+    extent = {"extent__centre": centres, "extent__frame": np.eye(3), "extent__variances": variances}
+    extent["extent__covariance"] = variances[:, None] * np.eye(3)
+    chart = {"chart__noise": noises, "chart__flat_noise": noises}
+    return records(backend, Patch, len(centres), 3, dimension=2, piece=-1, size=sizes, **extent, **chart)
+
+
+def squares(backend, *centres, **options):
+    return planted(backend, square_patches(backend, *centres, **options), 3)
 
 
 def pairs(backend, *rows):
     return backend.xp.asarray(np.array(rows, np.int32).reshape(-1, 2))
 
 
+def offered(backend, rows, costs):
+    return Offers(pairs(backend, *rows), backend.xp.asarray(costs), backend.xp.zeros(len(rows), np.int8))
+
+
+def seams_of(backend, rows, sums):
+    offers = offered(backend, rows, np.zeros(len(rows)))
+    return Pairs.over(
+        backend, offers.pairs, backend.xp.asarray((GRID * np.array(sums)).astype(np.int64))
+    ), offers
+
+
+def merged_flats(backend, patches, rows, closeness=None):
+    forest, xp = Forest.empty(backend, len(patches), 3), backend.xp
+    links = Links(pairs(backend, *rows), xp.asarray(closeness or [1.0] * len(rows)))
+    seams, offers = seams_of(backend, rows, np.zeros((len(rows), 3)))
+    backend.run(merge_flats, forest, patches, xp.empty(0, np.int32), links, seams, offers)
+    return forest.labels.tolist(), seams
+
+
 def test_a_gap_is_measured_in_the_pieces_own_lengths(backend):
     forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], [0, 3.5, 0])
-    misfits, gaps = compare(backend, forest.pieces, pairs(backend, [0, 1], [0, 2], [0, 3]))
-    np.testing.assert_allclose(backend.to_host(gaps), [0, 1, 2.5], atol=1e-9)
-    np.testing.assert_allclose(backend.to_host(misfits), 1 / (1.4 + 10 / 100))
+    misfits, gaps, _ = for_pairs(
+        backend, compare_pieces, forest.pieces, pairs(backend, [0, 1], [0, 2], [0, 3])
+    )
+    np.testing.assert_allclose(gaps, [0, 1, 2.5], atol=1e-9)
+    np.testing.assert_allclose(misfits, 1 / (1.4 + 10 / 100))
 
 
 def test_the_smaller_piece_takes_its_cheapest_offer_and_the_moments_pool(backend):
-    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], sizes=[300.0, 100.0, 300.0])
-    rounds = [([[0, 1], [1, 2]], [0.5, 0.2]), ([], [])]
-
-    def price(_):
-        offered, costs = rounds.pop(0)
-        return Offers(pairs(backend, *offered), backend.xp.asarray(costs))
-
-    merge(backend, forest, price)
-    assert backend.to_host(forest.labels).tolist() == [0, 1, 1]
-    assert backend.to_host(forest.merges[0]).tolist() == [[1, 2]]
-    assert backend.to_host(forest.pieces.centres)[1, 0] == pytest.approx(1.75)
-    assert backend.to_host(forest.pieces.covariances)[1, 0, 0] == pytest.approx(1 / 12 + 0.25 * 0.75)
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], sizes=[300, 100, 300])
+    backend.run(one_round, forest, offered(backend, [[0, 1], [1, 2]], [0.5, 0.2]), False)
+    assert forest.labels.tolist() == [0, 2, 2]
+    assert float(forest.pieces.column("extent.centre")[2, 0]) == pytest.approx(1.75)
+    assert float(forest.pieces.column("extent.covariance")[2, 0, 0]) == pytest.approx(1 / 12 + 0.25 * 0.75)
 
 
-def test_equal_pieces_that_offer_each_other_do_not_wait_for_ever(backend):
-    forest = squares(backend, [0, 0, 0], [1, 0, 0])
-    offers = Offers(pairs(backend, [0, 1], [1, 0]), backend.xp.zeros(2))
-    rounds = iter([offers, Offers(offers.pairs[:0], offers.costs[:0])])
-    merge(backend, forest, lambda _: next(rounds))
-    assert len(forest.pieces) == 1
+def test_equal_pieces_do_not_wait_for_each_other(backend):
+    backend.run(
+        one_round, forest := squares(backend, [0, 0, 0], [1, 0, 0]), offered(backend, [[0, 1]], [0.0]), False
+    )
+    assert piece_count(forest) == 1
+
+
+@pytest.mark.parametrize(("is_hasty", "labels"), [(False, [0, 2, 2, 3]), (True, [3, 2, 2, 3])])
+def test_a_piece_moves_only_into_one_that_stays(backend, is_hasty, labels):
+    forest = squares(backend, *np.eye(4, 3), sizes=[50, 60, 70, 80])
+    backend.run(one_round, forest, offered(backend, [[0, 1], [1, 2], [0, 3]], [0.1, 0.3, 0.2]), is_hasty)
+    assert forest.labels.tolist() == labels
 
 
 def test_one_flat_stops_at_a_step_and_at_a_gap(backend):
-    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0.5], [-2.5, 0, 0])
-    links, closeness = pairs(backend, [0, 1], [1, 2], [0, 3]), backend.xp.asarray([1, 1, 0.001])
-    merge(backend, forest, FlatPrice(backend, links, closeness))
-    assert backend.to_host(forest.labels).tolist() == [0, 0, 1, 2]
+    patches = square_patches(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0.5], [-2.5, 0, 0])
+    assert merged_flats(backend, patches, [[0, 1], [1, 2], [0, 3]], [1, 1, 0.001])[0] == [1, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("x", "left"), [(1.5, 1), (1.7, 2)])
 def test_a_shadow_is_narrower_than_what_it_parts(backend, x, left):
     forest = squares(backend, [0, 0, 0], [x, 0, 0])
-    merge(backend, forest, lambda forest: shadow_price(backend, forest))
-    assert len(forest.pieces) == left
+    backend.run(
+        merge_across_shadows, forest, Nearby.empty(backend, 2, 3, NEAREST), Offers.empty(backend, 2 * NEAREST)
+    )
+    assert piece_count(forest) == left
 
 
 @pytest.mark.parametrize(("length", "are_normals_known"), [(4, False), (0.2, True)])
 @pytest.mark.parametrize(("radius", "left"), [(1.0, 1), (1.3, 2)])
 def test_strips_join_only_if_one_cylinder_explains_them(backend, radius, left, length, are_normals_known):
-    xp, rng = backend.xp, np.random.default_rng(0)
-    turn, along = rng.uniform([0, -length], [1, length], (2, 48, 2)).transpose(2, 0, 1)
-    turn, radii = turn * [[1], [-1]], np.array([[1], [radius]]) + rng.normal(0, 0.001, (2, 48))
-    strips = np.stack([along, radii * np.cos(turn), radii * np.sin(turn)], axis=2)
-    normals = (strips * [0, 1, 1] if are_normals_known else rng.normal(size=strips.shape)).reshape(-1, 3)
-    moments = strips.mean(axis=1), np.array([np.cov(strip.T) for strip in strips]), *np.full((2, 2), 1e-5)
-    forest = Forest(
-        Pieces(xp.full(2, 2, xp.int32), xp.full(2, 48.0), *map(xp.asarray, moments)),
-        xp.repeat(xp.arange(2, dtype=xp.int32), 48),
+    rng, homes = np.random.default_rng(0), np.arange(640) // 80
+    turn, radii = (
+        (homes - 4 + rng.random(640)) / 4,
+        np.where(homes < 4, 1, radius) + rng.normal(0, 0.002, 640),
     )
-    points, samples = xp.asarray(strips.reshape(-1, 3)), xp.arange(96, dtype=xp.int32)[:, None]
-    merge(backend, forest, lambda forest: pipe_price(backend, points, samples, xp.asarray(normals), forest))
-    assert len(forest.pieces) == left
+    X = np.c_[rng.uniform(-length, length, 640), radii * np.cos(turn), radii * np.sin(turn)]
+    patches = fitted(backend, 2, X, homes, pieces=np.arange(8) // 4)
+    forest = planted(backend, patches, 3)
+    if not are_normals_known:
+        patches.column("extent.frame")[:] = backend.xp.asarray(rng.normal(size=(8, 3, 3)))
+    room = (
+        Nearby.empty(backend, 8, 3, NEAREST),
+        Offers.empty(backend, 8 * NEAREST),
+        records(backend, Strip, 8, 0),
+    )
+    backend.run(merge_pipes, forest, patches, cells_of(backend, X), *room)
+    assert piece_count(forest) == left
 
 
 def test_a_tree_is_cut_by_undoing_its_last_merges(backend):
@@ -109,58 +151,60 @@ def test_pieces_that_touch_merge_before_a_smaller_one_that_lies_apart():
 
 def test_a_chord_is_populated_only_along_the_points(backend):
     x = np.arange(0, 10.1, 0.5)
-    points = backend.xp.asarray(np.r_[np.c_[x, 0 * x], np.c_[x, 0 * x + 3][(x < 3) | (x > 6)]])
-    ends = backend.xp.asarray([[[0.0, 0], [10, 0]], [[0, 3], [10, 3]], [[0, 0], [10, 3]], [[0, 3], [2.5, 3]]])
-    found = populated(backend, points, build_index(backend, points, "exact"), ends, backend.xp.full(4, 1.2))
-    assert backend.to_host(found).tolist() == [True, False, False, True]
+    points = cells_of(backend, np.r_[np.c_[x, 0 * x], np.c_[x, 0 * x + 3][(x < 3) | (x > 6)]])
+    ends = cells_of(backend, [[0, 0], [10, 0], [0, 3], [10, 3], [0, 0], [10, 3], [0, 3], [2.5, 3]]).reshape(
+        4, 2, 3
+    )
+    backend.run(try_chords, tree_over(backend, points), ends, 1.2, found := backend.xp.empty(4, bool))
+    assert found.tolist() == [True, False, False, True]
 
 
 def test_a_small_piece_is_allowed_more_misfit_than_a_large_one(backend):
     small, large = (
-        compare(
-            backend, squares(backend, [0, 0, 0], [1, 0, 0.04], sizes=[n, n]).pieces, pairs(backend, [0, 1])
-        )[0]
-        for n in (10.0, 1000.0)
+        for_pairs(
+            backend,
+            compare_pieces,
+            squares(backend, [0, 0, 0], [1, 0, 0.04], sizes=n).pieces,
+            pairs(backend, [0, 1]),
+        )
+        for n in (10, 1000)
     )
-    assert float(small[0]) < 1 < float(large[0])
+    assert small[0, 0] < 1 < large[0, 0]
 
 
 @pytest.mark.parametrize(("closeness", "left"), [(1.0, 1), (0.02, 2)])
 def test_a_distant_seam_is_doubted_however_well_it_agrees(backend, closeness, left):
     forest = squares(backend, [0, 0, 0], [1, 0, 0])
-    links = Links(pairs(backend, [0, 1]), backend.xp.asarray([closeness]))
-    merge(backend, forest, SeamPrice(backend, links, backend.xp.zeros((1, 2)), forest))
-    assert len(forest.pieces) == left
+    backend.run(merge_seams, forest, *seams_of(backend, [[0, 1]], [[closeness] * 3]))
+    assert piece_count(forest) == left
 
 
 @pytest.mark.parametrize(("relief", "left"), [(1e-4, 2), (1e-3, 1)])
 def test_only_a_piece_that_is_no_flat_is_terrain(backend, relief, left):
     """The seam is a crease to a face, and a mere kink to terrain."""
-    xp, forest = backend.xp, squares(backend, [0, 0, 0], [1, 0, 0])
-    forest.pieces.covariances[0, 2, 2] = relief
-    links = Links(pairs(backend, [0, 1]), xp.ones(1))
-    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[9.0, 0]]), forest))
-    assert len(forest.pieces) == left
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], relief=[relief, 1e-4])
+    backend.run(merge_seams, forest, *seams_of(backend, [[0, 1]], [[1, 0, 1]]))
+    assert piece_count(forest) == left
 
 
 def test_a_patch_waits_for_its_best_flat(backend):
     """Patch 0 fits 1 best, which is busy joining 2 in the first round. It could join 3 at once."""
-    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], [-1, 0, 0.01], sizes=[50.0, 60.0, 70.0, 80.0])
-    price = FlatPrice(backend, pairs(backend, [0, 1], [1, 2], [0, 3]), backend.xp.ones(3))
-    forest.pieces.noises = backend.xp.asarray([1e-4, 1e-4, 1e-4, 0.9e-4])
-    merge(backend, forest, price)
-    assert backend.to_host(forest.merges[0]).tolist() == [[1, 2]]
+    patches = square_patches(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0], [-1, 0, 0.035], sizes=[50, 60, 70, 80])
+    labels, _ = merged_flats(backend, patches, [[0, 1], [1, 2], [0, 3]])
+    assert labels[:3] == [2, 2, 2]
 
 
 def test_a_hopeless_pair_is_not_priced_again(backend):
-    forest = squares(backend, [0, 0, 0], [1, 0, 0], [2, 0, 0.5])
-    price = FlatPrice(backend, pairs(backend, [0, 1], [1, 2]), backend.xp.ones(2))
-    price(forest)
-    assert backend.to_host(price.pairs).tolist() == [[0, 1]]
+    patches = square_patches(backend, [0, 0, 0], [1, 0, 0.044], [2, 0, 0.5])
+    labels, seams = merged_flats(backend, patches, [[0, 1], [1, 2]])
+    assert (labels, seams.ends[:, 0].tolist()) == ([0, 1, 2], [0, -1])
 
 
 def test_a_doubtful_seam_waits_until_its_whole_length_is_known(backend):
-    xp, forest = backend.xp, squares(backend, [0, 0, 0], [1, 0, 0], [0.5, 1, 0], sizes=[300.0, 100.0, 100.0])
-    links = Links(pairs(backend, [0, 1], [0, 2], [1, 2]), xp.ones(3))
-    merge(backend, forest, SeamPrice(backend, links, xp.asarray([[0.0, 0], [1, 1], [9, 9]]), forest))
-    assert backend.to_host(forest.labels).tolist() == [0, 0, 1]
+    forest = squares(backend, [0, 0, 0], [1, 0, 0], [0.5, 1, 0], sizes=[300, 100, 100])
+    backend.run(
+        merge_seams,
+        forest,
+        *seams_of(backend, [[0, 1], [0, 2], [1, 2]], [[1, 1, 1], [1, 0.5, 0.5], [1, 0, 0]]),
+    )
+    assert forest.labels.tolist() == [0, 0, 2]

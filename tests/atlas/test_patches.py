@@ -3,28 +3,43 @@
 import numpy as np
 import pytest
 
-from mmc_gpu._atlas.atlas import ROUGHEST, STRAY
+from mmc_gpu._atlas.assignment import REACH, STRAY, find_rivals, settle
+from mmc_gpu._atlas.atlas import ROUGHEST, _widen_all
 from mmc_gpu._atlas.links import link, seam_misfits
-from mmc_gpu._atlas.merging import Forest, merge
-from mmc_gpu._atlas.patches import assign, nearest_patches, refit, rival_pairs, widen
-from mmc_gpu._atlas.pieces import pieces_of, pool
-from mmc_gpu._atlas.splices import SplicePrice
+from mmc_gpu._atlas.merging import Offers
+from mmc_gpu._atlas.splices import splice
+from mmc_gpu._atlas.widening import Wide
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._paths.graph import PathRule
+from mmc_gpu._search.tree import tree_over
+from mmc_gpu.kernels.programs import items, program
+from tests.atlas.tables import assigned, cells_of, fitted, piece_count, planted, records
 from tests.atlas.test_cluster import flat, scene
 
 CPU = CpuBackend()
 
 
-def fitted(dimension, X, homes, roughest=np.inf):
-    """One patch for each home, and their samples."""
-    homes = homes.astype(np.int32)
-    return refit(CPU, X, homes, homes, np.full(homes.max() + 1, dimension, np.int32), 0.0, roughest)[:2]
-
-
 def claims(patches, *points):
-    found = assign(CPU, np.array(points, float), np.zeros(len(points), np.int32), patches)
-    return found.within(patches, STRAY).tolist()
+    settle(CPU, cells_of(CPU, points), patches, found := assigned(CPU, [0] * len(points)), True)
+    return found
+
+
+def rivals_of(X, homes, patches):
+    return find_rivals(CPU, cells_of(CPU, X), patches, assigned(CPU, homes))
+
+
+def widened(X, homes):
+    """Patches of one curve."""
+    patches, count = fitted(CPU, 1, X, homes), homes.max() + 1
+    near, wide = rivals_of(X, homes, patches).near, records(CPU, Wide, count, 2)
+    CPU.run(_widen_all, np.zeros(count, np.int32), patches, cells_of(CPU, X), near, wide)
+    return patches
+
+
+@program
+def weigh_first_seam(team, patches, out):
+    for _ in items(team, 1):
+        out[0], out[1] = seam_misfits(patches[0], patches[1], patches[0].chart, patches[1].chart)
 
 
 def lengths(*noises):
@@ -35,50 +50,45 @@ def lengths(*noises):
 
 
 def test_a_curve_allows_more_beyond_its_end_than_beside_it():
-    assert claims(fitted(1, *lengths(0.01))[0], [0, 0.15], [1.1, 0.15]) == [False, True]
+    found = claims(fitted(CPU, 1, *lengths(0.01)), [0, 0.15], [1.1, 0.15])
+    assert (found.heights <= STRAY).tolist() == [False, True]
 
 
 def test_a_sliver_of_surface_can_grow_sideways():
-    patches = fitted(2, *scene(flat(90, [0, 0, 0], [1, 0, 0], [0, 0.1, 0]), noise=0.001))[0]
-    nearest = assign(CPU, np.array([[0, 0.5, 0], [0, 1, 0]]), np.zeros(2, np.int32), patches)
-    assert (nearest.reaches < 4.5**2).tolist() == [True, False]
+    patches = fitted(CPU, 2, *scene(flat(90, [0, 0, 0], [1, 0, 0], [0, 0.1, 0]), noise=0.001))
+    assert (claims(patches, [0, 0.5, 0], [0, 1, 0]).reaches < REACH).tolist() == [True, False]
 
 
 def test_a_patch_too_rough_for_its_octave_is_dropped():
-    patches = fitted(1, *lengths(0.005, 0.1), ROUGHEST)[0]
-    assert np.sqrt(patches.charts.noises) == pytest.approx([0.005], rel=0.3)
+    assert fitted(CPU, 1, *lengths(0.005, 0.1), ROUGHEST).column("dimension").tolist() == [1, 0]
 
 
 def test_a_fitting_does_not_thicken_its_wire():
-    X, homes = lengths(0.01, 0.01, 0.01, 0.05)
-    patches, samples = fitted(1, X, homes)
-    wide = widen(CPU, X, patches, samples, nearest_patches(CPU, patches), np.zeros(4, np.int32))
-    assert np.sqrt(wide.charts.noises[3]) < 0.015
+    assert widened(*lengths(0.01, 0.01, 0.01, 0.05)).column("chart.noise")[3] < 0.015**2
 
 
 @pytest.mark.parametrize(("slope", "is_widened"), [(0, True), (0.5, False)])
 def test_a_chart_covers_its_neighbours_unless_they_kink(slope, is_widened):
     X, homes = lengths(0.002, 0.002, 0.002)
     X[:, 1] += slope * np.maximum(X[:, 0] - 1.5, 0)
-    patches, samples = fitted(1, X, homes)
-    wide = widen(CPU, X, patches, samples, nearest_patches(CPU, patches), np.zeros(3, np.int32))
-    assert (abs(wide.charts.origins[0, 0] - 1) < 0.1) == is_widened
+    assert (abs(widened(X, homes).column("chart.origin")[0, 0] - 1) < 0.1) == is_widened
 
 
 @pytest.mark.parametrize(("noise", "is_terrain"), [(0.012, True), (0.0005, False)])
 def test_terrain_may_kink_only_where_it_is_noisy(noise, is_terrain):
     sides = [flat(90, [x / 2, 0, 0], [0.5, 0, 0.07 * x], [0, 0.5, 0], seed=1 + x) for x in (-1, 1)]
-    patches = fitted(2, *scene(*sides, noise=noise))[0]
-    as_faces, as_terrain = seam_misfits(CPU, patches, patches, np.array([[0, 1]], np.int32))[0]
+    CPU.run(weigh_first_seam, fitted(CPU, 2, *scene(*sides, noise=noise)), misfits := np.empty(2))
+    as_faces, as_terrain = misfits
     assert as_faces > 1
     assert (as_terrain < 2) == is_terrain
 
 
 def test_a_straight_path_links_patches_beyond_their_rivals():
-    patches = fitted(1, *lengths(*[0.005] * 6))[0]
-    rivals = rival_pairs(CPU, nearest_patches(CPU, patches)[:, :2])
-    pairs = link(CPU, patches, rivals, PathRule(25.0, 5, 2, 2)).pairs
-    assert np.ptp(pairs, axis=1).max() > np.ptp(rivals, axis=1).max()
+    X, homes = lengths(*[0.005] * 6)
+    patches = fitted(CPU, 1, X, homes)
+    rivals = rivals_of(X, homes, patches)
+    pairs = link(CPU, patches, rivals._replace(near=rivals.near[:, :2].copy()), PathRule(25.0, 5, 2, 2)).pairs
+    assert np.ptp(pairs[pairs[:, 0] >= 0], axis=1).max() > 1
 
 
 @pytest.mark.parametrize(("starts", "left"), [((0, -45, 55, 100), 1), ((0, 200, 55, 140), 2)])
@@ -87,7 +97,8 @@ def test_sparse_arcs_are_spliced_end_to_end_and_not_abreast(starts, left):
     X, homes = scene(
         *(np.c_[start + x, 0 * x + 3 * arc] for start, arc in zip(starts, arcs, strict=True)), noise=0.05
     )
-    patches, samples = fitted(1, X, homes)
-    forest = Forest(pool(CPU, pieces_of(patches), arcs, 2), arcs)
-    merge(CPU, forest, SplicePrice(CPU, X, patches, samples, np.arange(4)))
-    assert len(forest.pieces) == left
+    patches, cells = fitted(CPU, 1, X, homes, pieces=arcs), cells_of(CPU, X)
+    splice(
+        CPU, forest := planted(CPU, patches, 2), patches, cells, tree_over(CPU, cells), Offers.empty(CPU, 8)
+    )
+    assert piece_count(forest) == left

@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 
 from benchmarks.scans import grid
+from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.seeds import SIZE, find_seeds
 from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.ordering import spatial_order
+from mmc_gpu._search.tree import tree_over
+from tests.atlas.tables import cells_of, records
 from tests.atlas.test_cluster import flat, scene
 
 
 def dimensions(backend, X):
-    points = backend.xp.asarray(X)
-    seeds = find_seeds(backend, points[spatial_order(backend, points)], 2, "exact")[0]
-    return backend.to_host(seeds.dimensions)
+    cells = cells_of(backend, X[spatial_order(CpuBackend(), X)])
+    seeds = find_seeds(backend, tree_over(backend, cells), [len(X)], 2, 0.0, records(backend, Patch, 0, 3))
+    return backend.to_host(seeds.patches.column("dimension"))
 
 
 def lines(count, apart, length=200):
@@ -47,3 +51,14 @@ def test_curves_side_by_side_come_before_their_sheet(count):
 def test_a_large_smooth_surface_takes_few_seeds():
     plane = scene(flat(40_000, [0, 0, 0], [1, 0, 0], [0, 1, 0]), noise=1e-4)[0]
     assert 0 < len(dimensions(CpuBackend(), plane)) < len(plane) / (1.5 * SIZE)
+
+
+def test_octaves_in_one_tree_do_not_see_each_other(backend):
+    """Taken together, these lines would be a plane."""
+    cells = np.concatenate(
+        [np.c_[lines(1, 0) + np.array([0, at, 0]), np.full(200, at * APART)] for at in range(9)]
+    )
+    tree = tree_over(backend, backend.xp.asarray(cells))
+    seeds = find_seeds(backend, tree, [200] * 9, 2, 0.0, records(backend, Patch, 0, 3))
+    assert (seeds.counts[:, 1] > 0).all() and not seeds.counts[:, 2].any()
+    assert seeds.thin_cells.tolist() == [200] * 9

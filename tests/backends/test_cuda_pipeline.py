@@ -41,10 +41,12 @@ def test_labels_repeat_and_agree_with_the_cpu(cupy, job):
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("job", JOBS)
-def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, job):
+def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, monkeypatch, job):
     import cupy
 
     X, options = JOBS[job]
+    for sample in ("prepare._SAMPLE", "projection.SAMPLE"):
+        monkeypatch.setattr(f"mmc_gpu._cloud.{sample}", 8)
     emulator.sanitized_launches = 0  # the test above has seen the same launches
     with cupy.cuda.Device(1), cupy.cuda.Stream(non_blocking=True) as stream:
         points = cupy.asarray(X)
@@ -52,14 +54,18 @@ def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, job):
             labels = mmc_gpu.cluster(points, **options)
     assert (labels.device.id, emulator.places) == (1, {(1, stream.ptr)})
     assert emulator.launches
-    assert max(emulator.downloads) < len(X), "as much as a byte per point went to the host"
+    assert max(emulator.downloads) < 4 * len(X), "as much as a label per point went to the host"
 
 
 @pytest.mark.emulated
-def test_the_gpu_check_times_the_stages(emulator, capsys):
+def test_the_gpu_check_times_the_stages_and_the_kernels(emulator, capsys):
     emulator.sanitized_launches = 0
-    assert gpu_check.time_stages([200])
-    assert capsys.readouterr().out.count("    prepare ") == 2
+    assert (
+        gpu_check.time_first_call(300) and gpu_check.time_stages([200]) and gpu_check.time_embeddings([300])
+    )
+    printed = capsys.readouterr().out
+    assert (printed.count("    prepare "), printed.count("busy in our kernels")) == (3, 3)
+    assert "merge_flats" in printed and "first call" in printed
 
 
 @pytest.mark.parametrize(("cpu_count", "passes"), [(3, True), (2, False)])

@@ -1,4 +1,4 @@
-"""Every kernel exists twice, under one signature, and the CUDA one compiles without spills."""
+"""Twins have one signature, and every CUDA kernel compiles without spills."""
 
 import ast
 import importlib
@@ -6,6 +6,7 @@ import importlib
 import pytest
 
 from mmc_gpu.kernels import launch
+from mmc_gpu.kernels.programs import on_cuda, team
 
 pytestmark = pytest.mark.emulated
 
@@ -51,3 +52,14 @@ def test_kernels_compile_for_sm_90_without_spills(path):
         assert not spills, f"{variant}: __launch_bounds__(block, fewer_blocks) allows more registers"
         if variant[0] <= 4:
             assert not {name for name, each in kernels.items() if each.stack}, f"{variant}: local memory"
+
+
+def test_every_program_compiles_for_sm_90_without_spills():
+    from benchmarks import kernel_report
+    from tests.emulator import nvrtc
+
+    sources = kernel_report.program_sources()
+    assert set(sources) == {each for each in team.PROGRAMS if each.__module__.startswith("mmc_gpu.")}
+    for program, source in sources.items():
+        assert not nvrtc.compile_source(source, on_cuda.OPTIONS)[on_cuda.kernel_name(program)].spills, program
+    nvrtc.compile_source(source, on_cuda.OPTIONS, "sm_75")

@@ -15,6 +15,9 @@
 #define blockIdx (fibers::Index{fibers::block()})
 #define blockDim (fibers::Index{fibers::block_size()})
 #define gridDim (fibers::Index{fibers::grid_size()})
+#define CHECK_INDEX(index, length) \
+    if (index < 0 || index >= length) fibers::out_of_bounds(index, length)
+#define ON_PHASE_END(chunks) fibers::end_phase(chunks)
 #define CALL_SITE int line = __builtin_LINE()
 
 constexpr int warpSize = 32;
@@ -61,6 +64,7 @@ void call(void (*kernel)(Parameters...), const unsigned long long* words) {
 inline void __syncthreads(CALL_SITE) { fibers::sync_block(line); }
 inline void __syncwarp(unsigned mask = ~0u, CALL_SITE) { fibers::sync_warp(mask, line); }
 inline void __threadfence() {}
+inline void __nanosleep(unsigned) {}
 inline unsigned __ballot_sync(unsigned mask, bool vote, CALL_SITE) { return fibers::ballot(mask, vote, line); }
 inline int __any_sync(unsigned mask, bool vote, CALL_SITE) { return fibers::ballot(mask, vote, line) != 0; }
 inline int __all_sync(unsigned mask, bool vote, CALL_SITE) { return fibers::ballot(mask, vote, line) == ~0u; }

@@ -107,11 +107,16 @@ class ndarray:
         return ndarray, (self.get(),)
 
     def __getitem__(self, key):
-        return wrap(unwrap(self)[_index(key)])
+        memory, key = unwrap(self), _index(key)
+        result = memory[key]
+        for _ in range(sum(isinstance(part, np.ndarray) for part in key)):
+            current.gpu.operate("getitem", (memory, key), result)
+        return wrap(result)
 
     def __setitem__(self, key, value):
         memory, key, value = unwrap(self), _index(key), operand(value)
-        current.gpu.operate()
+        for _ in range(1 + sum(isinstance(part, np.ndarray) for part in key)):
+            current.gpu.operate("setitem", (key, value), memory[key])
         if np.ndim(value) and np.may_share_memory(memory, value):
             _refuse_overlap(memory, key, value)
         with np.errstate(all="ignore"):
@@ -158,11 +163,12 @@ def on_host(value, what):
     return value
 
 
-def call(function, arguments, keywords):
+def call(function, arguments, keywords, name=None):
     """Run a NumPy function on device arrays."""
-    current.gpu.operate()
     with np.errstate(all="ignore"):  # a GPU gives no floating-point warnings
         result = function(*unwrap(arguments), **{key: unwrap(value) for key, value in keywords.items()})
+    name = name or function.__name__
+    current.gpu.operate(f"__i{name}" if "out" in keywords else name, unwrap(arguments), result)
     for given in (*arguments, *keywords.values()):
         if isinstance(given, ndarray) and given._memory is result:
             return given
@@ -175,7 +181,6 @@ def _index(key):
         if isinstance(part, slice):
             on_host((part.start, part.stop, part.step), "a slice's bound")
         elif isinstance(part, ndarray):
-            current.gpu.operate()
             current.gpu.synchronisations += part.dtype == bool  # the result's size must be read back
     # With an ellipsis a single element is a 0-d view, as in CuPy, and not a copy.
     return unwrap(parts if any(part is Ellipsis for part in parts) else (*parts, Ellipsis))
@@ -216,13 +221,13 @@ def _call_method(array, name, arguments, keywords):
     return call(getattr(np.ndarray, name), (array, *arguments), keywords)
 
 
-def _binary(function, reflected=False):
+def _binary(function, reflected=False, name=None):
     def method(self, other):
         if hasattr(other, "tocsr") or (other is None and function in (operator.eq, operator.ne)):
             return NotImplemented
         if not (isinstance(other, str) and function is operator.eq):
             operand(other)
-        return call(function, (other, self) if reflected else (self, other), {})
+        return call(function, (other, self) if reflected else (self, other), {}, name)
 
     return method
 
@@ -230,7 +235,7 @@ def _binary(function, reflected=False):
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
     setattr(ndarray, f"__{_name}__", _binary(getattr(operator, f"__{_name}__")))
     setattr(ndarray, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), reflected=True))
-    setattr(ndarray, f"__i{_name}__", _binary(getattr(operator, f"__i{_name}__")))
+    setattr(ndarray, f"__i{_name}__", _binary(getattr(operator, f"__i{_name}__"), name=f"__i{_name}"))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(ndarray, f"__{_name}__", _binary(getattr(operator, _name)))
 for _name in ("neg", "pos", "abs", "invert"):

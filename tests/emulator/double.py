@@ -61,6 +61,7 @@ def _modules():
     add("cupy.cuda.memory", runtime.MEMORY, real.cuda.memory)
     add("cupy.cuda.nvrtc", {"getVersion": lambda: (13, 0)}, real.cuda.nvrtc)
     add("cupyx")
+    add("cupyx.cusolver")
     add("cupyx.scipy")
     add("cupyx.scipy.sparse", lookup=sparse.double_of)._util = real_sparse._util
     linalg = add("cupyx.scipy.sparse.linalg")

@@ -30,6 +30,8 @@ BUILDS = {
         "-fno-sanitize-recover=all",
     ),
     "thread": ("-O1", "-g1", "-fsanitize=thread", "--param=tsan-distinguish-volatile=1"),
+    # This sanitizer has no library, and calls the hooks in traffic.h.
+    "traffic": ("-O1", "-fsanitize=kernel-address", "--param=asan-instrumentation-with-call-threshold=0"),
 }
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0:redzone=512",
@@ -65,7 +67,7 @@ class Launch:
         return regions
 
     def run(self, build, blocks):
-        """Run some of the blocks on a copy of the regions, and return the copy."""
+        """Run some of the blocks on a copy of the regions. Returns the copy, the phases and the traffic."""
         library = _library(self.source, self.options, build)
         request = [_sized(f"{library}\0".encode()), _sized(f"call_{self.name}\0".encode())]
         request += [_words(len(self.regions)), *(_sized(region.tobytes()) for region in self.regions)]
@@ -97,7 +99,8 @@ class _Server:
     def __init__(self, build):
         flags = ("-O2", "-DTHREAD_SANITIZER") if build == "thread" else ("-O2",)
         fibers = _compile(f'#include "{HERE}/fibers.cpp"', (*flags, "-c"))
-        link = (*BUILDS[build], "-rdynamic", str(fibers), "-ldl")
+        own = {"traffic": ("-O2", "-DCOUNT_TRAFFIC")}.get(build, BUILDS[build])
+        link = (*own, "-rdynamic", str(fibers), "-ldl")
         self.program = _compile(f'#include "{HERE}/server.cpp"', link)
         self.process = None
         atexit.register(self.stop)
@@ -112,12 +115,12 @@ class _Server:
         try:
             self.process.stdin.write(request)
             self.process.stdin.flush()
-            answer = self.process.stdout.read(size + 1)
+            answer = self.process.stdout.read(size + 16)
         except BrokenPipeError:
             answer = b""
-        if len(answer) <= size:
+        if len(answer) < size + 16:
             raise KernelFault(self.stop())
-        return answer[:-1]
+        return answer[:size], *np.frombuffer(answer[size:], np.int64).tolist()
 
     def stop(self):
         if self.process is None:

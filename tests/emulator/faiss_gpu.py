@@ -61,7 +61,7 @@ class _Resources(getattr(real, "StandardGpuResources", _BareResources)):
         here = (current.gpu.device, current.gpu.stream_pointer)
         assert device == current.gpu.device, "FAISS was sent to another device than the arrays'"
         assert self.place == here, "FAISS is not on CuPy's stream, so its output would be read too early"
-        current.gpu.operate()
+        current.gpu.operate("faiss", (), ())
 
 
 def _array(pointer, dtype, *shape):
@@ -86,6 +86,8 @@ def _brute_force(resources, job):
 
 
 class _InvertedFile:
+    free_bytes = 2**40
+
     def __init__(self, resources, dims, cells, metric, config):
         self._index = real.IndexIVFFlat(real.IndexFlatL2(dims), dims, cells, metric)
         self._resources, self._device, self.nprobe = resources, config.device, 1
@@ -103,6 +105,8 @@ class _InvertedFile:
 
     def search_c(self, count, queries, k, squared, ids):
         assert max(k, self.nprobe) <= MAX_K
+        if count * self.nprobe * (4 * self._index.d + 12 * k) > self.free_bytes:  # it does not tile
+            raise RuntimeError("StandardGpuResources: alloc fail type TemporaryMemoryOverflow")
         self._rows(count, queries)
         self._index.nprobe = self.nprobe
         self._index.search_c(count, queries, k, squared, ids)

@@ -150,6 +150,11 @@ unsigned block() { return current_block; }
 unsigned block_size() { return threads_in_block; }
 unsigned grid_size() { return blocks_in_grid; }
 
+void out_of_bounds(long long index, long long length) {
+    fprintf(stderr, "index %lld is out of bounds for length %lld\n", index, length);
+    _Exit(1);
+}
+
 void yield() { jump(threads[current], scheduler); }
 
 void sync_block(int line) { meet(block_gate, threads_in_block, true, line); }

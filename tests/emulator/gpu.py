@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tests.emulator import counts
 from tests.emulator.execute import KernelFault
 
 
@@ -12,6 +13,7 @@ from tests.emulator.execute import KernelFault
 class Gpu:
     sanitized_launches: int = 4  # of each kernel variant; later ones run in the plain build only
     sanitized_blocks: int = 512  # of one launch; any subset of blocks is a legal beginning for a GPU
+    counts_traffic: bool = False  # of kernels too, which is slow
     devices: int = 2
     memory: int = 2**30
     device: int = 0
@@ -22,6 +24,10 @@ class Gpu:
     launches: Counter = field(default_factory=Counter)  # kernel name -> count
     places: set = field(default_factory=set)  # every (device, stream pointer) that was given work
     array_operations: int = 0
+    phases: int = 0  # of programs, and one for any other launch
+    kernels: set = field(default_factory=set)  # that would be compiled, ours and CuPy's
+    traffic: int = 0  # bytes read and written
+    sorts: list = field(default_factory=list)  # the length of each
     synchronisations: int = 0
     downloads: list = field(default_factory=list)  # the bytes of each copy to the host
 
@@ -32,8 +38,12 @@ class Gpu:
     def stream_pointer(self):
         return self.streams[self.device].ptr if self.device in self.streams else 0
 
-    def operate(self):
-        self.array_operations += 1
+    def operate(self, name, operands, result):
+        kernels, traffic = counts.cost(name, operands, result)
+        self.kernels |= kernels
+        self.array_operations, self.traffic = self.array_operations + 1, self.traffic + traffic
+        if name in counts.SORTS:
+            self.sorts.append(counts.arrays_in(operands)[0].size)
         self.places.add((self.device, self.stream_pointer))
 
     def download(self, size):
@@ -55,8 +65,10 @@ class Gpu:
             sample = blocks[
                 np.linspace(0, launch.grid - 1, min(launch.grid, self.sanitized_blocks)).astype(int)
             ]
-            sanitized = [launch.run(build, sample) for build in ("address", "thread")]
-        memory = launch.run("plain", blocks)
+            sanitized = [launch.run(build, sample)[0] for build in ("address", "thread")]
+        memory, phases, traffic = launch.run("traffic" if self.counts_traffic else "plain", blocks)
+        self.kernels.add(variant)
+        self.phases, self.traffic = self.phases + max(phases, 1), self.traffic + traffic
         if launch.grid <= self.sanitized_blocks and any(other != memory for other in sanitized):
             raise KernelFault(
                 f"{launch.name} gives different results in different builds: is a variable unset?"

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from cupy._core.core import assemble_cupy_compiler_options
 from cupy.cuda import nvrtc
 
-from mmc_gpu._cloud.projection import MAX_AXES
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM
 from mmc_gpu.kernels import launch
 
-# The ends of the range of `axes`, and the usual values. A chart needs room for a normal.
-SEARCH_DIMENSIONS = (1, 2, 3, MAX_SPATIAL_DIM)
-CHART_DIMENSIONS = (2, 3, 4, MAX_AXES)
-DIMENSIONS = {"nearest": SEARCH_DIMENSIONS, **dict.fromkeys(("flats", "charts", "seams"), CHART_DIMENSIONS)}
+# The ends of the range of `axes`, and the usual values.
+SEARCH_DIMENSIONS = (1, 3, 4, MAX_SPATIAL_DIM)
 _REPORT = re.compile(
     r"Function properties for (?P<name>\w+)\s+(?:ptxas\s+\.\s+)?(?P<stack>\d+) bytes stack frame, "
     r"(?P<spills>\d+) bytes spill stores.*\n"
@@ -38,7 +35,7 @@ def sources():
 def variants(path):
     """The (dimension, real) pairs that a file is compiled for."""
     code = launch.source(path).split('#line 1 "', 2)[2]  # without common.cuh
-    dimensions = DIMENSIONS[path.stem] if re.search(r"\bDIM\b", code) else (launch.DEFAULT_DIM,)
+    dimensions = SEARCH_DIMENSIONS if re.search(r"\bDIM\b", code) else (launch.DEFAULT_DIM,)
     reals = ("double", "float") if re.search(r"\breal\b", code) else ("double",)
     return [(dimension, real) for dimension in dimensions for real in reals]
 

@@ -66,7 +66,7 @@ def _routine(name, signature, function):
             return function(*unwrap(arguments), **keywords)
         _check_placement(name, given)
         current.gpu.synchronisations += name in SYNCHRONISING or (name == "where" and len(given) == 1)
-        return call(function, arguments, keywords)
+        return call(function, arguments, keywords, name)
 
     return routine
 
@@ -133,7 +133,7 @@ class Ufunc:
         places = np.arange(a.size).reshape(a.shape)[unwrap(indices)]
         values = np.broadcast_to(np.asarray(operand(b)).astype(a.dtype), places.shape)
         order = current.gpu.arrival_order(places.size)
-        current.gpu.operate()
+        current.gpu.operate(f"{self._name}.at", (places, values), values)
         self._ufunc.at(target, np.unravel_index(places.ravel()[order], a.shape), values.ravel()[order])
 
     def _only(self, method, names):
@@ -213,6 +213,16 @@ def _silent(solver, like=0):
     return solve
 
 
+def _cholesky(a):
+    """Nothing is raised. A pivot of 0 stays on the diagonal, so a failure need not even leave a NaN."""
+    lower = np.tril(a).astype(np.result_type(a, np.float32))
+    for at in range(len(a)):
+        lower[at:, at] -= lower[at:, :at] @ lower[at, :at]
+        lower[at, at] = np.sqrt(lower[at, at])
+        lower[at + 1 :, at] /= lower[at, at]
+    return lower
+
+
 def _eigh(a, UPLO="L"):
     if np.isfinite(a).all():
         return np.linalg.eigh(a, UPLO)
@@ -223,7 +233,7 @@ BEHAVIOURS = {
     "argpartition": _argpartition,
     "argsort": _stable(np.argsort),
     "bincount": _bincount,
-    "cholesky": _silent(np.linalg.cholesky),
+    "cholesky": _cholesky,
     "eigh": _eigh,
     "empty": _garbage(np.empty),
     "empty_like": _garbage(np.empty_like),
@@ -246,6 +256,7 @@ def _array(a, dtype=None, copy=True, order="K", ndmin=0, blocking=False):
     if isinstance(a, tuple | list) and a and all(isinstance(each, ndarray) for each in a):
         a = unwrap(a)
     memory = np.array(a, dtype, order=order or "K", ndmin=ndmin)
+    current.gpu.operate("zeros", (), memory)  # an upload costs as much, and compiles nothing
     return ndarray(memory.astype(memory.dtype.newbyteorder("="), copy=False))
 
 

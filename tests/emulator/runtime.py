@@ -68,8 +68,16 @@ class Stream:
         current.gpu.synchronisations += 1
 
 
+class Event:
+    """Its clock counts launches, as if each took a millisecond."""
+
+    def record(self):
+        self.time = current.gpu.launches.total()
+
+
 def _properties(device):
-    return {"name": b"emulated GPU", "major": 9, "minor": 0, "totalGlobalMem": current.gpu.memory}
+    sizes = {"totalGlobalMem": current.gpu.memory, "multiProcessorCount": 1}
+    return {"name": b"emulated GPU", "major": 9, "minor": 0, **sizes}
 
 
 def _from_dlpack(array):
@@ -91,7 +99,9 @@ TOP_LEVEL = {
 }
 CUDA = {
     "Device": Device,
+    "Event": Event,
     "Stream": Stream,
+    "get_elapsed_time": lambda start, stop: float(stop.time - start.time),
     "get_current_stream": lambda: current.gpu.streams.get(current.gpu.device) or Stream(null=True),
     "get_allocator": lambda: current.gpu.allocator,
     "set_allocator": lambda allocator=None: setattr(current.gpu, "allocator", allocator),

@@ -1,4 +1,4 @@
-// Serves the launches that execute.py writes to standard input, and answers with the memory afterwards.
+// Serves the launches that execute.py writes to standard input, and answers with the memory and its counts.
 // Each array is an allocation of its own, so that AddressSanitizer knows its bounds.
 #include <dlfcn.h>
 #include <stdio.h>
@@ -6,11 +6,12 @@
 #include <sys/time.h>
 
 #include "fibers.h"
+#include "traffic.h"
 
 namespace {
 
 using Word = unsigned long long;
-constexpr int MAX_ARGUMENTS = 64;
+constexpr int MAX_ARGUMENTS = 512;
 constexpr Word SCALAR = ~0ull;
 constexpr int CPU_SECONDS = 120;  // a kernel that takes longer is taken to loop forever
 
@@ -42,6 +43,8 @@ void serve_launch() {
     Word sizes[MAX_ARGUMENTS], arguments[MAX_ARGUMENTS];
     const Word region_count = read_word();
     for (Word i = 0; i < region_count; ++i) regions[i] = read_bytes(sizes[i] = read_word());
+    traffic::begin();
+    for (Word i = 0; i < region_count; ++i) traffic::watch(regions[i], sizes[i]);
     for (Word i = 0, count = read_word(); i < count; ++i) {
         const Word region = read_word(), value = read_word();
         arguments[i] = region == SCALAR ? value : reinterpret_cast<Word>(regions[region] + value);
@@ -52,7 +55,8 @@ void serve_launch() {
     for (Word left = read_word(); left; --left)
         fibers::run_block(kernel, arguments, read_word(), grid_size, block_size);
     for (Word i = 0; i < region_count; ++i) fwrite(regions[i], 1, sizes[i], stdout), free(regions[i]);
-    fputc('\n', stdout), fflush(stdout);
+    const Word counts[] = {traffic::phases, traffic::bytes};
+    fwrite(counts, 1, sizeof counts, stdout), fflush(stdout);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ class SparseMatrix:
 
     def __init__(self, arg1, shape=None, dtype=None, copy=False):
         content = arg1.copy() if scipy.sparse.issparse(arg1) else _unwrap(arg1)
-        current.gpu.operate()
+        current.gpu.operate("sparse", content, content)
         self._adopt(getattr(scipy.sparse, type(self).__name__)(content, shape=shape, dtype=dtype, copy=copy))
 
     def _adopt(self, matrix):
@@ -93,10 +93,16 @@ def double_of(name):
 
 
 def _call(function, *arguments, **keywords):
-    current.gpu.operate()
-    result = function(*_unwrap(arguments), **{key: _unwrap(value) for key, value in keywords.items()})
+    given = _unwrap(arguments)
+    result = function(*given, **{key: _unwrap(value) for key, value in keywords.items()})
+    operands = [_arrays(each) for each in (getattr(function, "__self__", ()), *given)]
+    current.gpu.operate(function.__name__, operands, _arrays(result))
     current.gpu.synchronisations += scipy.sparse.issparse(result)  # its number of entries is read back
     return _wrap(result)
+
+
+def _arrays(value):
+    return [getattr(value, name, ()) for name in ARRAYS] if scipy.sparse.issparse(value) else value
 
 
 def _wrap(result):

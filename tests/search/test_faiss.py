@@ -52,29 +52,38 @@ def test_faiss_gives_the_same_graph(faiss, dim):
     assert (graph != annular_graph(X, device="cpu", **options)).nnz == 0
 
 
-def test_large_inputs_are_searched_approximately_and_recall_is_reported(faiss, small_is_large):
+@pytest.mark.parametrize(("method", "library"), [("faiss", "faiss ivf"), ("auto", "inverted file")])
+def test_large_inputs_are_searched_approximately_and_recall_is_reported(
+    faiss, small_is_large, method, library
+):
     points = embeddings(6000)
-    index = build_index(CpuBackend(), points)
+    index = build_index(CpuBackend(), points, method)
     measured = recall(index.query(points, 32)[0][:, 1:], cKDTree(points).query(points, 32)[1])
     assert 0.94 < measured < 1
     assert index.recall == pytest.approx(measured, abs=0.02)
+    assert index.library.startswith(library)
 
 
-def test_padded_ids_never_come_out(faiss, small_is_large):
+@pytest.mark.parametrize("method", ["faiss", "auto"])
+def test_padded_ids_never_come_out(faiss, small_is_large, method):
     points = embeddings(2000)
-    index = build_index(CpuBackend(), points)
+    index = build_index(CpuBackend(), points, method)
     index.probes = 1  # then the probed cells hold far fewer than 1,000 points
     ids, squared = index.query(points[:5], 1000)
     assert ids.min() >= 0
     np.testing.assert_allclose(squared, cKDTree(points).query(points[:5], 1000)[0] ** 2, rtol=1e-5)
 
 
-def test_without_faiss_auto_warns_and_faiss_raises(monkeypatch, small_is_large):
+def test_without_faiss_auto_has_its_own_file_and_faiss_raises(backend, monkeypatch, small_is_large):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    with pytest.warns(UserWarning, match=r"Searching exactly.*install the 'cpu' extra"):
-        assert build_index(CpuBackend(), embeddings(200)).library == "numpy"
-    with pytest.raises(RuntimeError, match=r"FAISS cannot run.*neighbors='exact'"):
-        build_index(CpuBackend(), embeddings(200), "faiss")
+    points = embeddings(600) + np.float32(300) * (np.arange(600) % 2)[:, None].astype(np.float32)
+    index = build_index(backend, backend.xp.asarray(points))
+    ids = backend.to_host(index.query(backend.xp.asarray(points), 10)[0])
+    assert index.library.startswith("inverted file")
+    assert recall(ids, cKDTree(points).query(points, 10)[1]) > 0.95
+    package = "faiss-cpu" if backend.name == "cpu" else "faiss-gpu"
+    with pytest.raises(RuntimeError, match=rf"FAISS cannot run.*install {package}.*neighbors='exact'"):
+        build_index(backend, backend.xp.asarray(points), "faiss")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The GPU branch of the FAISS search."""
 
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -66,3 +67,17 @@ def test_a_build_that_sees_no_gpu_is_named(faiss, cupy, monkeypatch):
     monkeypatch.setattr(faiss, "get_num_gpus", lambda: 0)
     with pytest.raises(RuntimeError, match="sees no GPU"):
         recall(cupy.ones((20, 3)), None)
+
+
+@pytest.mark.parametrize(("scratch", "fits"), [(2**18, True), (2**29, False)])
+def test_queries_are_batched_to_the_scratch_and_a_lack_of_it_is_named(
+    request, faiss, cupy, monkeypatch, scratch, fits
+):
+    if request.node.get_closest_marker("gpu"):
+        pytest.skip("only the stand-in has so little memory")
+    monkeypatch.setattr(neighbors, "_MOST_EXACT_POINTS", 100)
+    monkeypatch.setattr(faiss_search, "_SCRATCH_BYTES", scratch)
+    monkeypatch.setattr(faiss.GpuIndexIVFFlat, "free_bytes", 2**18)
+    points = np.random.default_rng(0).normal(size=(1000, 32)).astype(np.float32)
+    with nullcontext() if fits else pytest.raises(MemoryError, match="FAISS is out of GPU memory"):
+        assert recall(cupy.asarray(points), points) > 0.8

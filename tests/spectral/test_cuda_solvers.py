@@ -49,28 +49,33 @@ def blobs(offset=0.0):
 
 
 @pytest.mark.parametrize("offset", [0, 1e8])
-def test_lloyd_agrees_with_scikit_learn(cupy, monkeypatch, offset):
+def test_lloyd_agrees_with_scikit_learn(cuda, monkeypatch, offset):
     monkeypatch.setattr(lloyd, "BLOCK_ENTRIES", 1000)
     rows, centres = blobs(offset)
-    labels = lloyd.lloyd(cupy, cupy.asarray(rows), cupy.asarray(centres))
+    starts = np.stack([centres, rows[8:16]])
+    labels = lloyd.lloyd(cuda, cuda.xp.asarray(rows), cuda.xp.asarray(starts))
     assert labels.dtype == np.int32
-    np.testing.assert_array_equal(labels.get(), KMeans(8, init=centres, n_init=1).fit_predict(rows))
+    np.testing.assert_array_equal(
+        labels.get(), [KMeans(8, init=each, n_init=1).fit_predict(rows) for each in starts]
+    )
 
 
-def test_lloyd_survives_a_centre_that_wins_nothing(cupy):
+def test_lloyd_survives_a_centre_that_wins_nothing(cuda, cupy):
     rows, centres = cupy.asarray([[0.0], [1.0], [9.0]]), cupy.asarray([[0.0], [100.0], [8.0]])
-    assert lloyd.lloyd(cupy, rows, centres).tolist() == [0, 0, 2]
+    assert lloyd.lloyd(cuda, rows, centres[None]).tolist() == [[0, 0, 2]]
 
 
 def test_kmeans_labels_repeat(cuda):
     rows, centres = map(cuda.xp.asarray, blobs())
-    first, second = (cuda.kmeans(rows, centres).tolist() for _ in range(2))
+    first, second = (cuda.kmeans(rows, centres[None])[0].tolist() for _ in range(2))
     assert first == second
     assert len(set(first)) == 8
 
 
 # The signature, the checks and the import's side effect are those in the source of cuML 26.10.
 CUML = """
+    import threading
+
     import cupy
     from tests.emulator.gpu import current
 
@@ -81,11 +86,13 @@ CUML = """
                      init="scalable-k-means++", n_init="auto", oversampling_factor=2.0,
                      max_samples_per_batch=1 << 15, device_buffer_samples=0, init_size=0, output_type=None):
             assert (output_type, n_init, len(init), type(random_state)) == ("cupy", 1, n_clusters, int)
-            self.init, self.waits = init, current.gpu.synchronisations
+            self.tol, self.init, self.waits = tol, init, current.gpu.synchronisations
 
         def fit(self, X, y=None, sample_weight=None):
             assert current.gpu.synchronisations > self.waits, "cuML's stream does not wait for ours"
             assert X.flags.c_contiguous, "cuML would copy X on our stream and read it on its own"
+            assert self.tol == 1e-4 * float(X.var(axis=0).mean()), "its tolerance is absolute"
+            assert threading.current_thread() is not threading.main_thread(), "it would keep its handle"
             self.labels_ = ((X[:, None] - self.init) ** 2).sum(axis=2).argmin(axis=1)
             return self
 """
@@ -108,7 +115,7 @@ def install_cuml(tmp_path, monkeypatch):
 def two_groups():
     with select_backend("cuda") as backend:
         rows = backend.xp.asarray([[0.0, 1, 8, 9], [0, 0, 0, 0]]).T
-        labels = backend.kmeans(rows, rows[::3])
+        labels = backend.kmeans(rows, rows[None, ::3])[0]
     assert (labels.tolist(), labels.dtype) == ([0, 0, 1, 1], np.int32)
     return backend.libraries["kmeans"]
 

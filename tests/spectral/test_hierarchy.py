@@ -33,10 +33,23 @@ def test_groups_merge_by_their_mean_link(backend):
     found = hierarchy(backend, 4, chain(0, 4), np.array([8.0, 3, 2]))
     cuts = [backend.to_host(found.tree.cut(backend, count)).tolist() for count in (3, 2, 1)]
     assert cuts == [[0, 0, 1, 2], [0, 0, 1, 1], [0] * 4]
-    root = found.levels[-1]
-    assert [float(each[0]) for each in (root.joints, root.sides, root.heights)] == pytest.approx(
-        [3, 1, 4 / 3], 1e-4
-    )
+    root = int(found.groups.column("round").argmax())
+    figures = [float(found.groups.column(name)[root]) for name in ("joint", "sides", "height")]
+    assert figures == pytest.approx([3, 1, 4 / 3], 1e-4)
+
+
+def test_dropping_dead_links_changes_nothing(backend, monkeypatch):
+    rng = np.random.default_rng(0)
+    graph = rng.integers(300, size=(900, 2)), rng.random(900)
+    whole = hierarchy(backend, 300, *graph)
+    monkeypatch.setattr("mmc_gpu._spectral.hierarchy.MANY_LINKS", 10)
+    assert hierarchy(backend, 300, *graph).tree.merges.tolist() == whole.tree.merges.tolist()
+
+
+@pytest.mark.parametrize(("apart", "is_solved"), [(30, False), (5, True)])
+def test_eigenvectors_are_found_only_where_there_are_borders(apart, is_solved):
+    model = MultiManifoldClustering(4, device="cpu").fit(blobs([200] * 4, apart=apart)[0])
+    assert ("eigenvectors" in model.libraries_) == is_solved
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -52,7 +65,7 @@ def test_any_graph_gives_nested_cuts_of_any_count(seed, count):
 
 @pytest.mark.parametrize("edges", [chain(0, 5000), np.c_[np.zeros(4999, int), np.arange(1, 5000)]])
 def test_a_ramp_and_a_hub_take_few_rounds(edges):
-    assert len(hierarchy(CpuBackend(), 5000, edges, np.linspace(1, 2, 4999)).levels) < 80
+    assert hierarchy(CpuBackend(), 5000, edges, np.linspace(1, 2, 4999)).rounds < 150
 
 
 def test_a_node_is_adopted_along_its_weight_unless_it_is_sealed_off(backend):
@@ -110,10 +123,11 @@ def test_a_shapeless_cloud_is_one_cluster(n, d):
     assert np.mean(mmc_gpu.cluster(np.random.default_rng(n).normal(size=(n, d)), device="cpu") == 0) > 0.99
 
 
-def test_faint_topics_among_diffuse_points_are_not_one_cluster():
+@pytest.mark.parametrize("seed", range(4))
+def test_faint_topics_among_diffuse_points_are_not_one_cluster(seed):
     """As in free text, where many documents belong to no topic."""
-    X, truth = blobs([25] * 24 + [1] * 900, d=60, apart=30)
-    labels = mmc_gpu.cluster(X + np.random.default_rng(1).normal(0, 3.2, X.shape), device="cpu")
+    X, truth = blobs([25] * 24 + [1] * 900, d=60, apart=30, seed=seed)
+    labels = mmc_gpu.cluster(X + np.random.default_rng(seed + 1).normal(0, 3.2, X.shape), device="cpu")
     assert mmc_gpu.datasets.accuracy(truth[:600], labels[:600]) > 0.6
 
 

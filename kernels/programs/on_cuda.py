@@ -1,0 +1,117 @@
+"""Make one CUDA kernel of a program, for the kinds of its arguments, and launch it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmc_gpu.kernels.launch import C_TYPES, source
+from mmc_gpu.kernels.programs.arguments import ArrayKind, BundleKind, Kind, flatten, parameters
+from mmc_gpu.kernels.programs.records import name_of
+from mmc_gpu.kernels.programs.team import LOOPS
+from mmc_gpu.kernels.programs.translate import c_name, definitions
+
+BLOCK = 128
+BLOCKS_PER_MULTIPROCESSOR = 8  # half of the threads that it holds; few kernels have registers for more
+COUNTERS = 3 + LOOPS  # of `Team` in language.cuh
+OPTIONS = ("-DREAL=double", f"-DBLOCK={BLOCK}", "--fmad=false")
+_LAUNCHES = 256  # whose counters are cleared at once
+_C_NAMES = {np.dtype(dtype): name for name, dtype in C_TYPES.items()}
+
+
+class Launcher:
+    """For one job, on the current device and stream."""
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy, self._counters = cupy, self._fresh_counters(cupy)
+
+    def run(self, program: Callable[..., None], *arguments: Any) -> None:
+        cupy, device = self._cupy, self._cupy.cuda.runtime.getDevice()
+        words: list[Any] = []
+        kind = flatten(parameters(program), arguments, cupy.ndarray, words)
+        arrays = [word for word in words if isinstance(word, cupy.ndarray)]
+        if any(array.size and array.device.id != device for array in arrays):
+            raise TypeError(f"{program.__name__} was given an array that is not on the current device")
+        grid = min(1 + max(array.size for array in arrays) // BLOCK, _most_blocks(cupy, device))
+        values = next(self._counters), *(_typed(word) for word in words)
+        _raw_kernel(cupy, program, kind)((grid,), (BLOCK,), values)
+
+    @staticmethod
+    def _fresh_counters(cupy: Any) -> Iterator[Any]:
+        while True:
+            yield from cupy.zeros((_LAUNCHES, COUNTERS), np.int64)
+
+
+def kernel_name(program: Callable[..., None]) -> str:
+    return f"run_{c_name(program)}"
+
+
+def kernel_source(program: Callable[..., None], kind: BundleKind) -> str:
+    structs: dict[str, str] = {}
+    words = ["long long* counters"]
+    lines = [f"auto {name}_ = {_value(each, structs, words)};" for name, each in zip(*kind, strict=True)]
+    lines.append(f"{c_name(program)}(team, {', '.join(f'{name}_' for name in kind.names)});")
+    signature = f"{kernel_name(program)}({', '.join(words)})"
+    head = f'extern "C" __global__ void __launch_bounds__({BLOCK}, 2) {signature} {{'
+    body = ["Team team(counters);", "if (team.is_too_late()) return;", *lines, "team.finish();"]
+    parts = source(Path(__file__).with_name("language.cuh")), '#line 1 "program"', *structs.values()
+    return "\n".join([*parts, definitions(program), head, *(f"    {line}" for line in body), "}\n"])
+
+
+def _value(kind: Kind, structs: dict[str, str], words: list[str]) -> str:
+    """An argument, put together from the kernel's parameters. Appends those, and the structs it needs."""
+
+    def word(c_type: str) -> str:
+        words.append(f"{c_type} word{len(words)}")
+        return f"word{len(words) - 1}"
+
+    if isinstance(kind, BundleKind):
+        members = ", ".join(_value(each, structs, words) for each in kind.kinds)
+        return f"{_c_type(kind, structs)}{{{members}}}"
+    if isinstance(kind, ArrayKind):
+        data, lengths = (
+            word(f"{_c_type(kind.dtype, structs)}*"),
+            [word("long long") for _ in range(kind.ndim)],
+        )
+        return f"{_c_type(kind, structs)}{{{data}, {{{', '.join(lengths)}}}}}"
+    return word(_c_type(kind, structs))
+
+
+def _c_type(kind: Kind | np.dtype, structs: dict[str, str]) -> str:
+    if isinstance(kind, ArrayKind):
+        return f"Array<{_c_type(kind.dtype, structs)}, {kind.ndim}>"
+    if isinstance(kind, BundleKind):
+        members = list(zip(*kind, strict=True))
+    elif (dtype := np.dtype(kind)).shape:
+        return f"Fixed<{_c_type(np.dtype((dtype.base, dtype.shape[1:])), structs)}, {dtype.shape[0]}>"
+    elif dtype.names:
+        members = [(name, dtype[name]) for name in dtype.names]
+    else:
+        return _C_NAMES[dtype]
+    name, fields = (
+        f"Struct{name_of(kind)}",
+        " ".join(f"{_c_type(each, structs)} {at}_;" for at, each in members),
+    )
+    structs[name] = f"struct alignas(8) {name} {{ {fields} }};"
+    return name
+
+
+def _typed(word: Any) -> Any:
+    """Python's numbers as int64, float64 and bool."""
+    return np.dtype(type(word)).type(word) if isinstance(word, int | float) else word
+
+
+@functools.cache
+def _most_blocks(cupy: Any, device: int) -> int:
+    return BLOCKS_PER_MULTIPROCESSOR * int(
+        cupy.cuda.runtime.getDeviceProperties(device)["multiProcessorCount"]
+    )
+
+
+@functools.cache
+def _raw_kernel(cupy: Any, program: Callable[..., None], kind: BundleKind) -> Any:
+    return cupy.RawKernel(kernel_source(program, kind), kernel_name(program), options=OPTIONS)

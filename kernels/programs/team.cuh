@@ -1,0 +1,87 @@
+// How a program's phases are shared out among blocks. team.py does the same for the CPU.
+//
+// Phases are cut into chunks, which are numbered through the whole launch. A block draws the next number,
+// and starts on that chunk once all those of earlier phases are done. Only a running block can hold a
+// number, so no block ever waits for one that has yet to start, however few of them fit on the device.
+#pragma once
+
+// The emulator counts phases.
+#ifndef ON_PHASE_END
+#define ON_PHASE_END(chunks)
+#endif
+
+constexpr int CHUNKS_PER_BLOCK = 2;
+
+struct Team {
+    // The counters start as zeros. From ASKED on is the last round that each loop has asked for.
+    enum { DRAWN, DONE, FINISHED, ASKED };
+    volatile long long* counters;
+    long long chunk, passed = 0;  // the one that this block holds, and those of the phases behind it
+    int loop = 0, round = 0;
+
+    __device__ explicit Team(long long* given) : counters(given) { draw(false); }
+
+    __device__ long long count(int which) {
+        return atomicAdd((unsigned long long*)(counters + which), 1ULL);
+    }
+
+    __device__ void draw(bool has_worked) {
+        __shared__ long long drawn;
+        __syncthreads();  // the block's writes are made, and everyone has read the last number
+        if (threadIdx.x == 0) {
+            __threadfence();
+            if (has_worked) count(DONE);
+            drawn = !has_worked && counters[FINISHED] ? -1 : count(DRAWN);
+        }
+        __syncthreads();
+        chunk = drawn;
+    }
+
+    __device__ void wait_for(long long chunks) {
+        if (threadIdx.x == 0) {
+            while (counters[DONE] < chunks) __nanosleep(64);
+            __threadfence();
+        }
+        __syncthreads();  // passes the fence on to the block's other threads
+        passed = chunks;
+    }
+
+    // A block that found no room until the others left need not pass through every phase.
+    __device__ bool is_too_late() const { return chunk < 0; }
+
+    __device__ void finish() {
+        if (threadIdx.x == 0) counters[FINISHED] = 1;
+    }
+};
+
+struct Phase {
+    Team& team;
+    long long count, span, end, start = 0, stop = 0;
+
+    __device__ Phase(Team& given, long long items) : team(given), count(items) {
+        const long long widest = (long long)BLOCK * CHUNKS_PER_BLOCK * gridDim.x;
+        span = BLOCK * (count / widest + 1);
+        end = team.passed + (count + span - 1) / span;
+    }
+
+    // Whether the block has a chunk of this phase to do. If not, the phase is over when this returns.
+    __device__ bool claim() {
+        if (stop) team.draw(true);
+        if (team.chunk >= end) {
+            team.wait_for(end);
+            ON_PHASE_END(end);
+            return false;
+        }
+        start = (team.chunk - team.passed) * span;
+        stop = start + span < count ? start + span : count;
+        return true;
+    }
+};
+
+// Once a round is over, whether it asked for another never changes. So every block gets the same answer.
+__device__ inline bool another_round(Team& team) {
+    if (team.round <= team.counters[Team::ASKED + team.loop]) return ++team.round, true;
+    return ++team.loop, team.round = 0, false;
+}
+
+__device__ inline void again(Team& team) { team.counters[Team::ASKED + team.loop] = team.round; }
