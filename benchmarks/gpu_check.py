@@ -112,9 +112,7 @@ def _time_fit(name: str, X: np.ndarray, truth: np.ndarray, n_clusters: int | Non
     print(f"{name}, {len(X):,} points: {seconds:.3f} s, {memory:.2f} GiB pooled, accuracy {accuracy:.4f}")
     print("    " + ", ".join(f"{stage} {spent:.3f}" for stage, spent in model.timings_.items()))
     kernels, wall = _time_kernels(model, points)
-    print(
-        f"    busy in our kernels for {kernels.total():.1f} of {wall:.1f} ms; libraries' are not timed"
-    )
+    print(f"    busy in our kernels for {kernels.total():.1f} of {wall:.1f} ms; libraries' are not timed")
     print("    " + ", ".join(f"{name} {spent:.2f}" for name, spent in kernels.most_common()))
 
 

@@ -7,14 +7,14 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import Lists, list_by_label
+from mmc_gpu._arrays.phases import accumulate, sort_run
 from mmc_gpu._atlas.charts import most_tangents, squared_height
 from mmc_gpu._atlas.flats import along
 from mmc_gpu._atlas.patches import Patch, noise_of, place
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import Tree, build, is_listed
 from mmc_gpu._search.tree import fill_with_nearest, nearest
-from mmc_gpu.kernels.programs import Long, Record, Records, Team, Vector, items, program, routine
+from mmc_gpu.kernels.programs import Long, Record, Records, Team, Vector, atomic_add, items, program, routine
 
 RIVALS = 10  # nearest patches that a point may move to in one round
 NEAR = RIVALS + 1
@@ -41,13 +41,15 @@ class Claim(Record):
     centre: Vector
     axes: Annotated[Any, np.float64, lambda d: (most_tangents(d), d)]  # over their standard deviations
     peak: float
+    precision: float  # one over the noise variance
     rank: Long
 
 
 class Rivals(NamedTuple):
     centres: Tree
     near: Array  # each patch itself and its nearest others
-    listers: Lists  # the other places in those lists where it stands
+    offsets: Array  # of each patch in `every`,
+    every: Array  # which holds its near ones, and then the others that it is near to
     claims: Records[Claim]
 
 
@@ -69,8 +71,9 @@ def find_rivals(backend: Backend, cells: Array, patches: Records[Patch], found: 
     backend.run(_place_centres, patches, centres, found)
     fill_with_nearest(backend, centres, cells, found.homes)
     near = nearest(backend, centres, centres.points, NEAR)[0]
-    rivals = Rivals(centres, near, Lists.empty(backend, count, near.size), Records.empty(xp, Claim, count, d))
-    backend.run(_list_listers, rivals, xp.empty(near.size, xp.int32))
+    lists = xp.zeros(count + 1, xp.int32), xp.empty(2 * near.size, xp.int32)
+    rivals = Rivals(centres, near, *lists, Records.empty(xp, Claim, count, d))
+    backend.run(_list_rivals, rivals, xp.zeros((count, 2), xp.int32))
     return rivals
 
 
@@ -87,11 +90,27 @@ def _place_centres(team: Team, patches: Records[Patch], centres: Tree, found: As
 
 
 @program
-def _list_listers(team: Team, rivals: Rivals, listed: Array) -> None:
-    for slot in items(team, len(listed)):
-        other = rivals.near[slot // NEAR, slot % NEAR]
-        listed[slot] = -1 if other < 0 or is_listed(rivals.near, other, slot // NEAR) else other
-    list_by_label(team, listed, rivals.listers)
+def _list_rivals(team: Team, rivals: Rivals, notes: Array) -> None:
+    """`notes` get a bit for each near patch that does not list this one, and a count of the reverse."""
+    near, offsets = rivals.near, rivals.offsets
+    for row in items(team, len(near)):
+        count = 0
+        while count < NEAR and near[row, count] >= 0:
+            if not is_listed(near, near[row, count], row):
+                notes[row, 0] |= 1 << count
+                atomic_add(offsets, near[row, count] + 1, 1)
+            count += 1
+        atomic_add(offsets, row + 1, count)
+    accumulate(team, offsets)
+    for row in items(team, len(near)):
+        for rank in range(NEAR):
+            other = near[row, rank]
+            if other >= 0:
+                rivals.every[offsets[row] + rank] = other
+            if notes[row, 0] >> rank & 1:
+                rivals.every[offsets[other + 1] - 1 - atomic_add(notes[other], 1, 1)] = row
+    for row in items(team, len(near)):
+        sort_run(rivals.every, offsets[row + 1] - notes[row, 1], offsets[row + 1])
 
 
 @program
@@ -121,6 +140,7 @@ def stake_claim(claim: Claim, patch: Patch) -> None:
         for b in range(len(extent.centre) if a < len(claim.axes) else 0):
             claim.axes[a, b] = extent.frame[a, b] / spread if a < patch.dimension else 0.0
     claim.centre, claim.peak, claim.rank = extent.centre, patch.size / volume, 0
+    claim.precision = 1 / noise_of(patch)
 
 
 @routine
@@ -147,16 +167,15 @@ def likeliest(
     cannot rule a patch out.
     """
     best, choice, best_height, best_reach = -1.0, -1, math.inf, math.inf
-    first = rivals.listers.offsets[home] - NEAR
-    for at in range(rivals.listers.offsets[home + 1] - first):
-        rival = rivals.near[home, at] if at < NEAR else rivals.listers.members[first + at] // NEAR
-        if rival < 0 or rivals.claims[rival].rank <= above:
+    for at in range(rivals.offsets[home], rivals.offsets[home + 1]):
+        rival = rivals.every[at]
+        if rivals.claims[rival].rank <= above:
             continue
         reach = squared_reach(rivals.claims[rival], cell)
         far = ((1 + reach / 8) ** 2) ** 2
         if rivals.claims[rival].peak > best * far:
             patch = patches[rival]
-            height = squared_height(patch.chart, patch.dimension, cell) / noise_of(patch)
+            height = squared_height(patch.chart, patch.dimension, cell) * rivals.claims[rival].precision
             density = rivals.claims[rival].peak / (far * (((1 + height * (1 / 14)) ** 2) ** 2) ** 2)
             if density > best:
                 best, choice, best_height, best_reach = density, rival, height, reach

@@ -5,11 +5,11 @@ Several octaves are grown at once. They share the tables, and nothing else.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mmc_gpu._arrays.pairs import Pairs
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._atlas.assignment import (
     INLIER,
@@ -23,14 +23,14 @@ from mmc_gpu._atlas.assignment import (
     likeliest,
     settle,
 )
-from mmc_gpu._atlas.forest import Forest
+from mmc_gpu._atlas.forest import Forest, plant_forest
 from mmc_gpu._atlas.links import Links, link
 from mmc_gpu._atlas.merging import Offers
 from mmc_gpu._atlas.octaves import MOST_OCTAVES, octave_of
 from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.pipes import Strip, merge_pipes
 from mmc_gpu._atlas.refitting import halve_overgrown, refit
-from mmc_gpu._atlas.seams import SUMS, merge_flats, merge_seams, weigh_seams
+from mmc_gpu._atlas.seams import merge_flats, merge_seams, open_seams, weigh_seams
 from mmc_gpu._atlas.seeds import SIZE, find_seeds
 from mmc_gpu._atlas.shadows import NEAREST, Nearby, merge_across_shadows
 from mmc_gpu._atlas.splices import splice
@@ -143,19 +143,18 @@ def _merged(
     ground: Ground, patches: Records[Patch], near: Array, wide: Records[Wide], links: Links, names: int
 ) -> Forest:
     backend, xp, count = ground.backend, ground.backend.xp, len(patches)
-    forest, offers = (
-        Forest.empty(backend, count, ground.d),
-        Offers.empty(backend, max(len(links.pairs), NEAREST * count)),
-    )
-    linked = offers.first(len(links.pairs))
-    seams = Pairs.over(backend, linked.pairs, xp.empty((len(linked.pairs), len(SUMS)), xp.int64))
-    backend.run(merge_flats, forest, patches, xp.empty(names, xp.int32), links, seams, linked)
-    backend.run(weigh_seams, forest, patches, ground.cells, near, wide, links, seams)
-    backend.run(merge_seams, forest, seams, linked)
-    del seams
-    splice(backend, forest, patches, ground.cells, ground.tree, offers)
+    forest = plant_forest(backend, patches, ground.d, names)
+    backend.run(merge_flats, forest, *open_seams(backend, forest.labels, patches, links, 2))
+    seams, offers = open_seams(backend, forest.labels, patches, links, 1)
+    backend.run(weigh_seams, forest, patches, ground.cells, near, wide, seams)
+    backend.run(merge_seams, forest, seams, offers)
+    del seams, offers
+    splice(backend, forest, patches, ground.cells, ground.tree)
     if names:
-        nearby, offers = Nearby.empty(backend, count, ground.d, NEAREST), offers.first(NEAREST * count)
+        nearby, offers = (
+            Nearby.empty(backend, count, ground.d, NEAREST),
+            Offers.empty(backend, NEAREST * count),
+        )
         backend.run(merge_across_shadows, forest, nearby, offers)
         if ground.d == 3:
             backend.run(
@@ -187,14 +186,19 @@ def _drop_redundant(
     counts: Array,
 ) -> None:
     """A piece must explain points that larger ones cannot. The others straddle a crossing or a ridge."""
-    labels = forest.labels
+    labels, is_outranked = forest.labels, forest.has_grown  # free after the merges
     for row in items(team, len(patches)):
         if labels[row] >= 0:
             rivals.claims[row].rank = forest.pieces[labels[row]].size << 32 | labels[row]
+    for row in items(team, len(patches)):
+        is_outranked[row] = 0
+        for at in range(rivals.offsets[row], rivals.offsets[row + 1]):
+            is_outranked[row] |= rivals.claims[rivals.every[at]].rank > rivals.claims[row].rank
     for cell in items(team, len(cells)):
         if is_within(found, cell, INLIER, REACH):
-            home = found.homes[cell]
-            _, height, reach = likeliest(cells[cell], home, patches, rivals, rivals.claims[home].rank)
+            home, height, reach = found.homes[cell], math.inf, math.inf
+            if is_outranked[home]:
+                _, height, reach = likeliest(cells[cell], home, patches, rivals, rivals.claims[home].rank)
             atomic_add(counts[home], int(height <= SHARED and reach <= STRAY), 1)
     for row in items(team, len(patches)):
         for is_shared in range(2 if labels[row] >= 0 and labels[row] != row else 0):

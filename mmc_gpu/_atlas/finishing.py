@@ -12,7 +12,7 @@ from mmc_gpu._arrays.phases import LOW, accumulate
 from mmc_gpu._atlas.assignment import STRAY, Assignment, is_within
 from mmc_gpu._atlas.atlas import Atlas, Ground, find_pieces
 from mmc_gpu._atlas.flats import along
-from mmc_gpu._atlas.forest import Forest, plant
+from mmc_gpu._atlas.forest import Forest, plant_forest
 from mmc_gpu._atlas.layers import Sightings, site_of
 from mmc_gpu._atlas.links import Links
 from mmc_gpu._atlas.octaves import octave_of
@@ -96,12 +96,11 @@ def tidy(backend: Backend, atlas: Atlas, seen: Sightings, covered: Array) -> Fin
     xp, count, d = backend.xp, len(atlas.patches), seen.cells.means.shape[1] - 1
     tables = Records.empty(xp, Patch, count, d), Records.empty(xp, Piece, count, d), xp.empty(count, bool)
     result = _Tidy._make([*tables, *xp.zeros((2, count + 1), xp.int32), xp.zeros((1 + SUMMARY, 3))])
-    scratch = (
-        Forest.empty(backend, count, d),
-        xp.empty(count, xp.int32),
+    forest, votes = (
+        plant_forest(backend, atlas.patches, d, count),
         xp.zeros((count, len(seen.starts)), xp.int64),
     )
-    backend.run(_tidy, atlas.patches, atlas.links, atlas.assignment, seen, covered, *scratch, result)
+    backend.run(_tidy, atlas.patches, atlas.links, atlas.assignment, seen, covered, forest, votes, result)
     summary = backend.to_host(result.summary)
     patches, pieces = int(summary[0, 0]), int(summary[0, 1])
     if not patches:
@@ -119,12 +118,10 @@ def _tidy(
     seen: Sightings,
     covered: Array,
     forest: Forest,
-    firsts: Array,
     votes: Array,
     result: _Tidy,
 ) -> None:
     labels, rows = forest.labels, result.patch_rows
-    plant(team, forest, patches, firsts)
     _vote_on_foliage(team, labels, patches, found, seen, covered, votes)
     for row in items(team, len(patches)):
         rows[row + 1], result.piece_rows[row + 1] = labels[row] >= 0, labels[row] == row

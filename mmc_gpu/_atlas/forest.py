@@ -24,6 +24,7 @@ from mmc_gpu.kernels.programs import (
     clear,
     from_bits,
     items,
+    program,
     routine,
 )
 
@@ -69,9 +70,15 @@ def begin_leaf(forest: Forest, row: int) -> None:
     clear(forest.pools[row])
 
 
-@routine
-def plant(team: Team, forest: Forest, patches: Records[Patch], firsts: Array) -> None:
-    """Each patch starts as a piece or, if `firsts` has room for the names of their pieces, in its own."""
+def plant_forest(backend: Backend, patches: Records[Patch], d: int, names: int) -> Forest:
+    """Each patch starts as a piece or, given how many `names` pieces have, in the one that it names."""
+    forest = Forest.empty(backend, len(patches), d)
+    backend.run(_plant, forest, patches, backend.xp.empty(names, np.int32))
+    return forest
+
+
+@program
+def _plant(team: Team, forest: Forest, patches: Records[Patch], firsts: Array) -> None:
     fill(team, firsts, len(patches))
     for row in items(team, len(patches)):
         begin_piece(forest.pieces[row], patches[row])

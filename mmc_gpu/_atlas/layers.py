@@ -9,7 +9,7 @@ from mmc_gpu._atlas.assignment import NARROWEST, STRAY, Assignment, allowance, i
 from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import squared_height
 from mmc_gpu._atlas.flats import along
-from mmc_gpu._atlas.forest import Forest, plant
+from mmc_gpu._atlas.forest import plant_forest
 from mmc_gpu._atlas.octaves import MOST_OCTAVES, Cells, Octaves, octave_of, stride_of
 from mmc_gpu._atlas.overlaps import Cover, Layers, Verdict, Whole
 from mmc_gpu._atlas.patches import Patch, fit_patch, take_samples
@@ -36,18 +36,21 @@ def stack_atlases(
     """`atlases` are listed by the first cell that each was grown on."""
     xp, cells = backend.xp, octaves.cells
     count, (n, axes) = sum(len(atlas.patches) for atlas in atlases.values()), cells.means.shape
-    patches, forest = Records.empty(xp, Patch, count, axes - 1), Forest.empty(backend, count, axes - 1)
-    notes = (Records.empty(xp, kind, count, axes - 1) for kind in (Cover, Whole, Verdict))
-    layers = Layers._make([patches, forest, *notes, xp.zeros(count, bool)])
+    patches, covers = Records.empty(xp, Patch, count, axes - 1), Records.empty(xp, Cover, count, axes - 1)
     marks = xp.full(n, -1, xp.int32), xp.empty(n, xp.float32), xp.zeros(MOST_OCTAVES, xp.int32)
     seen, first_row = Sightings(cells, xp.asarray(octaves.starts), *marks), 0
     for first_cell, atlas in atlases.items():
         rows = slice(first_row, first_row + len(atlas.patches))
-        scratch = xp.empty(len(atlas.assignment.homes), xp.int32), layers.forest.hosts[rows]
+        scratch = xp.empty(len(atlas.assignment.homes), xp.int32), xp.empty(len(atlas.patches), xp.int32)
         given = atlas.patches, atlas.assignment, first_cell, first_row, floor
-        backend.run(_put_on_points, *given, seen, patches[rows], layers.covers[rows], *scratch)
+        backend.run(_put_on_points, *given, seen, patches[rows], covers[rows], *scratch)
         first_row = rows.stop
-    backend.run(_pool_pieces, layers, xp.empty(count, xp.int32))
+    forest, notes = (
+        plant_forest(backend, patches, axes - 1, count),
+        (Records.empty(xp, kind, count) for kind in (Whole, Verdict)),
+    )
+    layers = Layers._make([patches, forest, covers, *notes, xp.zeros(count, bool)])
+    backend.run(_vote_on_filling, layers)
     return layers, seen
 
 
@@ -122,11 +125,10 @@ def _height(patch: Patch, point: Array) -> float:
 
 
 @program
-def _pool_pieces(team: Team, layers: Layers, firsts: Array) -> None:
-    for row in items(team, len(firsts)):
+def _vote_on_filling(team: Team, layers: Layers) -> None:
+    for row in items(team, len(layers.patches)):
         clear(layers.wholes[row])
-    plant(team, layers.forest, layers.patches, firsts)
-    for row in items(team, len(firsts)):
+    for row in items(team, len(layers.patches)):
         if layers.forest.labels[row] >= 0 and layers.patches[row].octave > 0:
             # From afar, scattered bushes or level roofs make a sheet too.
             add(

@@ -23,9 +23,6 @@ class Offers(NamedTuple):
         xp = backend.xp
         return cls(xp.empty((count, 2), xp.int32), xp.empty(count), xp.empty(count, xp.int8))
 
-    def first(self, count: int) -> Offers:
-        return Offers(*(column[:count] for column in self))
-
 
 @routine
 def raise_bars(team: Team, forest: Forest) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mmc_gpu._arrays.pairs import Pairs, follow
-from mmc_gpu._arrays.phases import GRID, fill
-from mmc_gpu._atlas.forest import Forest, plant
+from mmc_gpu._arrays.phases import GRID, accumulate, fill
+from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.links import Links, seam_misfits
 from mmc_gpu._atlas.merging import REFUSED, Offers, lower_bars, raise_bars, take_offers
 from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.pieces import SHADOW, Piece, compare, meet_at_crease, relief
 from mmc_gpu._atlas.widening import Wide, widen
-from mmc_gpu._backends import Array
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Records, Team, another_round, items, mark, program, routine
 
 PATIENT_ROUNDS = 4  # in which a patch waits for its best flat; by then those at a crease have chosen
@@ -25,25 +25,44 @@ DOUBT = 0.1  # weight of an imagined link that disagrees, so that a short or dis
 SUMS = CLOSENESS, AS_FACES, AS_TERRAIN = range(3)
 
 
-@program
-def merge_flats(
-    team: Team,
-    forest: Forest,
-    patches: Records[Patch],
-    firsts: Array,
-    links: Links,
-    seams: Pairs,
-    offers: Offers,
-) -> None:
-    """Flats come first: a chart widened within one does not round off a shallow crease beside it.
+def open_seams(
+    backend: Backend, labels: Array, patches: Records[Patch], links: Links, least: int
+) -> tuple[Pairs, Offers]:
+    """A seam for each link between two pieces, of `least` dimensions or more. The offers share their ends."""
+    xp, offsets = backend.xp, backend.xp.zeros(len(links.pairs) + 1, "int32")
+    backend.run(_count_across, labels, patches, links, least, offsets)
+    offers = Offers.empty(backend, int(offsets[len(links.pairs)]))
+    seams = Pairs.over(backend, offers.pairs, xp.zeros((len(offers.pairs), len(SUMS)), xp.int64))
+    backend.run(_open, links, offsets, seams)
+    return seams, offers
 
-    The offers' pairs are the seams' ends.
-    """
-    plant(team, forest, patches, firsts)
+
+@program
+def _count_across(
+    team: Team, labels: Array, patches: Records[Patch], links: Links, least: int, offsets: Array
+) -> None:
     for row in items(team, len(links.pairs)):
-        _open(
-            seams, row, links, _is_across(forest, links, row) and patches[links.pairs[row, 0]].dimension > 1
+        first, second = links.pairs[row, 0], links.pairs[row, 1]
+        offsets[row + 1] = (
+            first >= 0 and labels[first] != labels[second] and patches[first].dimension >= least
         )
+    accumulate(team, offsets)
+
+
+@program
+def _open(team: Team, links: Links, offsets: Array, seams: Pairs) -> None:
+    for row in items(team, len(links.pairs)):
+        if offsets[row + 1] > offsets[row]:
+            seams.ends[offsets[row], 0], seams.ends[offsets[row], 1] = (
+                links.pairs[row, 0],
+                links.pairs[row, 1],
+            )
+            seams.sums[offsets[row], CLOSENESS] = int(GRID * links.closeness[row])
+
+
+@program
+def merge_flats(team: Team, forest: Forest, seams: Pairs, offers: Offers) -> None:
+    """Flats come first: a chart widened within one does not round off a shallow crease beside it."""
     raise_bars(team, forest)
     turn = 0
     while another_round(team):
@@ -67,27 +86,25 @@ def weigh_seams(
     cells: Array,
     near: Array,
     wide: Records[Wide],
-    links: Links,
     seams: Pairs,
 ) -> None:
+    """While their ends are still patches."""
     is_on_seam = forest.has_grown  # free between rounds
     fill(team, is_on_seam, 0)
-    for row in items(team, len(links.pairs)):
-        _open(seams, row, links, _is_across(forest, links, row))
-        for side in range(2 if seams.ends[row, 0] >= 0 else 0):
-            mark(is_on_seam, links.pairs[row, side], 1)
+    for row in items(team, len(seams.ends)):
+        mark(is_on_seam, seams.ends[row, 0], 1)
+        mark(is_on_seam, seams.ends[row, 1], 1)
     for row in items(team, len(patches)):
         wide[row].ring = 0
         if is_on_seam[row]:
             widen(wide[row], row, patches, cells, near[row], forest.labels)
-    for row in items(team, len(links.pairs)):
+    for row in items(team, len(seams.ends)):
         first, second, sums = seams.ends[row, 0], seams.ends[row, 1], seams.sums[row]
-        if first >= 0:
-            as_faces, as_terrain = seam_misfits(
-                patches[first], patches[second], wide[first].chart, wide[second].chart
-            )
-            sums[AS_FACES] = int(_agreement(as_faces) * sums[CLOSENESS])
-            sums[AS_TERRAIN] = int(_agreement(as_terrain) * sums[CLOSENESS])
+        as_faces, as_terrain = seam_misfits(
+            patches[first], patches[second], wide[first].chart, wide[second].chart
+        )
+        sums[AS_FACES] = int(_agreement(as_faces) * sums[CLOSENESS])
+        sums[AS_TERRAIN] = int(_agreement(as_terrain) * sums[CLOSENESS])
 
 
 @routine
@@ -123,18 +140,3 @@ def merge_seams(team: Team, forest: Forest, seams: Pairs, offers: Offers) -> Non
 @routine
 def _is_terrain(piece: Piece) -> bool:
     return relief(piece) > TERRAIN * piece.noise
-
-
-@routine
-def _is_across(forest: Forest, links: Links, row: int) -> bool:
-    return (
-        links.pairs[row, 0] >= 0 and forest.labels[links.pairs[row, 0]] != forest.labels[links.pairs[row, 1]]
-    )
-
-
-@routine
-def _open(seams: Pairs, row: int, links: Links, is_seam: bool) -> None:
-    seams.ends[row, 0], seams.ends[row, 1] = links.pairs[row, 0] if is_seam else -1, links.pairs[row, 1]
-    if is_seam:
-        sums = seams.sums[row]
-        sums[CLOSENESS], sums[AS_FACES], sums[AS_TERRAIN] = int(GRID * links.closeness[row]), 0, 0

@@ -46,15 +46,13 @@ class _Ends(NamedTuple):
     wide: Records[Wide]
 
 
-def splice(
-    backend: Backend, forest: Forest, patches: Records[Patch], cells: Array, tree: Tree, offers: Offers
-) -> None:
+def splice(backend: Backend, forest: Forest, patches: Records[Patch], cells: Array, tree: Tree) -> None:
     """`tree` holds the cells, and maybe others."""
     xp, count, d = backend.xp, len(patches), cells.shape[1] - 1
     is_closed, spliced = xp.empty((2, 2 * count), xp.int32)
     lists = xp.empty((count, NEAR), xp.int32), Nearby.empty(backend, count, d, NEAR)
     ends = _Ends(is_closed, xp.empty(2 * count, xp.int64), spliced, *lists, Records.empty(xp, Wide, count, d))
-    backend.run(_splice, forest, patches, cells, tree, ends, offers.first(2 * count))
+    backend.run(_splice, forest, patches, cells, tree, ends, Offers.empty(backend, 2 * count))
 
 
 @program

@@ -151,10 +151,10 @@ def find_nearest_rows(team: Team, tree: Tree, near: Array) -> None:
 
 @routine
 def is_listed(near: Array, row: int, other: int) -> bool:
-    rank = 0
-    while rank < width(near) and near[row, rank] != other:
-        rank += 1
-    return rank < width(near)
+    count = 0
+    for rank in range(width(near)):  # quicker than stopping at a place that cannot be predicted
+        count += near[row, rank] == other
+    return count > 0
 
 
 @routine

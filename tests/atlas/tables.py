@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmc_gpu._atlas.assignment import Assignment
-from mmc_gpu._atlas.forest import Forest, plant
+from mmc_gpu._atlas.forest import plant_forest
 from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.refitting import Heirs, refit
 from mmc_gpu.kernels.programs import Records
@@ -39,9 +39,7 @@ def fitted(backend, dimensions, X, homes, roughest=np.inf, pieces=-1):
 
 def planted(backend, patches, d):
     """The forest of the pieces that the patches name."""
-    forest = Forest.empty(backend, len(patches), d)
-    backend.run(plant, forest, patches, backend.xp.empty(len(patches), np.int32))
-    return forest
+    return plant_forest(backend, patches, d, len(patches))
 
 
 def piece_count(forest):

@@ -7,12 +7,11 @@ import mmc_gpu
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._arrays.pairs import Pairs
 from mmc_gpu._arrays.phases import GRID
-from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.links import Links
 from mmc_gpu._atlas.merging import Offers, raise_bars, take_offers
 from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.pipes import Strip, merge_pipes
-from mmc_gpu._atlas.seams import merge_flats, merge_seams
+from mmc_gpu._atlas.seams import merge_flats, merge_seams, open_seams
 from mmc_gpu._atlas.shadows import NEAREST, Nearby, merge_across_shadows
 from mmc_gpu._paths.chords import is_populated
 from mmc_gpu._search.tree import tree_over
@@ -63,10 +62,10 @@ def seams_of(backend, rows, sums):
 
 
 def merged_flats(backend, patches, rows, closeness=None):
-    forest, xp = Forest.empty(backend, len(patches), 3), backend.xp
-    links = Links(pairs(backend, *rows), xp.asarray(closeness or [1.0] * len(rows)))
-    seams, offers = seams_of(backend, rows, np.zeros((len(rows), 3)))
-    backend.run(merge_flats, forest, patches, xp.empty(0, np.int32), links, seams, offers)
+    forest = planted(backend, patches, 3)
+    links = Links(pairs(backend, *rows), backend.xp.asarray(closeness or [1.0] * len(rows)))
+    seams, offers = open_seams(backend, forest.labels, patches, links, 2)
+    backend.run(merge_flats, forest, seams, offers)
     return forest.labels.tolist(), seams
 
 

@@ -6,7 +6,6 @@ import pytest
 from mmc_gpu._atlas.assignment import REACH, STRAY, find_rivals, settle
 from mmc_gpu._atlas.atlas import ROUGHEST, _widen_all
 from mmc_gpu._atlas.links import link, seam_misfits
-from mmc_gpu._atlas.merging import Offers
 from mmc_gpu._atlas.splices import splice
 from mmc_gpu._atlas.widening import Wide
 from mmc_gpu._backends.cpu import CpuBackend
@@ -98,7 +97,5 @@ def test_sparse_arcs_are_spliced_end_to_end_and_not_abreast(starts, left):
         *(np.c_[start + x, 0 * x + 3 * arc] for start, arc in zip(starts, arcs, strict=True)), noise=0.05
     )
     patches, cells = fitted(CPU, 1, X, homes, pieces=arcs), cells_of(CPU, X)
-    splice(
-        CPU, forest := planted(CPU, patches, 2), patches, cells, tree_over(CPU, cells), Offers.empty(CPU, 8)
-    )
+    splice(CPU, forest := planted(CPU, patches, 2), patches, cells, tree_over(CPU, cells))
     assert piece_count(forest) == left

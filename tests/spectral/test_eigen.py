@@ -118,5 +118,7 @@ def test_the_product_adds_each_row_in_order_and_so_repeats_bit_for_bit(backend):
 
 def test_best_columns_takes_the_first_of_the_highest_positive_scores(backend):
     graph = graph_of(backend, 5, [[0, 1], [0, 2], [0, 3], [1, 2]], [1.0, 3.0, 3.0, 1.0])
-    best, top = map(backend.to_host, weighted.best_columns(backend, graph, backend.xp.ones(5), graph.data - 1))
+    best, top = map(
+        backend.to_host, weighted.best_columns(backend, graph, backend.xp.ones(5), graph.data - 1)
+    )
     assert (best.tolist(), top.tolist()) == ([2, -1, 0, 0, -1], [2, 0, 2, 2, 0])
