@@ -19,6 +19,7 @@ BLOCK = 128
 BLOCKS_PER_MULTIPROCESSOR = 8  # half of the threads that it holds; few kernels have registers for more
 COUNTERS = 3 + LOOPS  # of `Team` in language.cuh
 OPTIONS = ("-DREAL=double", f"-DBLOCK={BLOCK}", "--fmad=false")
+_OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 _LAUNCHES = 256  # whose counters are cleared at once
 _C_NAMES = {np.dtype(dtype): name for name, dtype in C_TYPES.items()}
 
@@ -38,7 +39,15 @@ class Launcher:
             raise TypeError(f"{program.__name__} was given an array that is not on the current device")
         grid = min(1 + max(array.size for array in arrays) // BLOCK, _most_blocks(cupy, device))
         values = next(self._counters), *(_typed(word) for word in words)
-        _raw_kernel(cupy, program, kind)((grid,), (BLOCK,), values)
+        for is_last_try in (False, True):
+            try:
+                return _raw_kernel(cupy, program, kind)((grid,), (BLOCK,), values)
+            except cupy.cuda.driver.CUDADriverError as error:
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+                if is_last_try:
+                    raise MemoryError("The GPU is out of memory: free some, or use device='cpu'.") from None
+                cupy.get_default_memory_pool().free_all_blocks()  # the threads' stacks lie outside the pool
 
     @staticmethod
     def _fresh_counters(cupy: Any) -> Iterator[Any]:

@@ -10,6 +10,11 @@
 #define ON_PHASE_END(chunks)
 #endif
 
+// Cards before Volta cannot sleep.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define __nanosleep(nanoseconds)
+#endif
+
 constexpr int CHUNKS_PER_BLOCK = 2;
 
 struct Team {

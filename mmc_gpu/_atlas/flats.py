@@ -8,7 +8,7 @@ from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, routine
 
 SWEEPS = 12  # Jacobi's method converges quadratically; 8 x 8 matrices need about six sweeps
-SETTLED = 1e-7  # off-diagonal entries below this share of the trace are left alone
+SETTLED = 1e-8  # off-diagonal entries below this share of the trace are left alone
 
 
 class Flat(Record):

@@ -13,6 +13,7 @@ from mmc_gpu._search.tree import fill_with_nearest, tree_over
 from mmc_gpu.kernels.programs import Team, items, program, routine, width
 
 COARSENING = 4  # cells of one octave to a cell of the next: twice the spacing on a surface
+COINCIDENT = 1e-37  # squared; the search cannot tell closer cells apart, and would give them all to one site
 MOST_OCTAVES = 16  # ids are int32
 
 
@@ -89,7 +90,10 @@ def _pick_sites(team: Team, finer: Cells, sites: Tree) -> None:
         for axis in range(width(sites.points)):
             sites.points[site, axis] = finer.means[first, axis]
         for cell in range(first, min(first + COARSENING, len(finer.means))):
-            finer.parents[cell] = site if cell == first else -1
+            apart = 0.0
+            for axis in range(width(sites.points)):
+                apart += (finer.means[cell, axis] - finer.means[first, axis]) ** 2
+            finer.parents[cell] = site if apart < COINCIDENT else -1
     build(team, sites)
 
 

@@ -42,14 +42,14 @@ class ExhaustiveIndex:
         # Trust is judged by the farthest candidate, since the k-th can be at a distance of zero.
         width = min(k + _SPARE + int(_SPARE_SHARE * k), len(self._points))
         ids, squared = self._query_around(None, queries, width)
-        pending = xp.flatnonzero(_too_far(queries, squared[:, -1]))
+        pending = xp.flatnonzero(_too_far(self._backend, queries, squared[:, -1]))
         while len(pending):
             origin = queries[pending[:1]]
             offsets = queries[pending] - origin
-            far = _too_far(offsets, squared[pending, -1])
+            far = _too_far(self._backend, offsets, squared[pending, -1])
             rows = pending[~far]
             ids[rows], squared[rows] = self._query_around(origin, queries[rows], width)
-            pending = pending[far | _too_far(offsets, squared[pending, -1])]
+            pending = pending[far | _too_far(self._backend, offsets, squared[pending, -1])]
         return ids[:, :k].copy(), squared[:, :k].copy()
 
     def _query_around(self, origin: Array | None, queries: Array, k: int) -> tuple[Array, Array]:
@@ -61,8 +61,8 @@ class ExhaustiveIndex:
         return rank(self._backend, self._points, queries, self._nominate(points, moved, k))
 
 
-def _too_far(offsets: Array, squared_radii: Array) -> Array:
-    return (offsets * offsets).sum(axis=1) / _TRUSTED_RADII**2 > squared_radii
+def _too_far(backend: Backend, offsets: Array, squared_radii: Array) -> Array:
+    return backend.xp.einsum("ij,ij->i", offsets, offsets) / _TRUSTED_RADII**2 > squared_radii
 
 
 def rank(backend: Backend, points: Array, queries: Array, candidates: Array) -> tuple[Array, Array]:

@@ -72,7 +72,7 @@ def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto"
     index = build_index(backend, points, method)
     everyone = xp.arange(len(points), dtype=xp.int32)
     ids, squared = xp.empty((len(points), k), dtype=xp.int32), xp.empty((len(points), k), dtype=xp.float32)
-    for rows in track(batches(backend, len(points), 16 * (k + 1) + 4 * points.shape[1]), "neighbours"):
+    for rows in track(batches(backend, len(points), 32 * (k + 1)), "neighbours"):
         found, distances = self_first(backend, everyone[rows], *index.query(points[rows], k + 1))
         ids[rows], squared[rows] = found[:, 1:], distances[:, 1:]
     return ids, squared

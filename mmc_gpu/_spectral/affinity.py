@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mmc_gpu._arrays.draws import draw
 from mmc_gpu._arrays.phases import LOW, accumulate, sort_run
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
@@ -18,6 +19,7 @@ FEWEST_NEIGHBORS = 3  # with fewer, even a curve falls apart
 MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
 POINTS_PER_REACH = 12  # with no count, lists are as long as they may be, up to a third of the cloud
+MOST_ONE_WAY = 1000  # such links that a hub keeps, since one thread walks its row in every later pass
 ONE_WAY = 0.2  # the weight left to a link that is not returned; it holds outliers to their cluster
 
 
@@ -57,7 +59,7 @@ def neighbor_graph(backend: Backend, ids: Array, squared: Array, k: int, reach: 
     lists = _Lists(ids, xp.ascontiguousarray(squared), xp.empty_like(ids), xp.empty_like(ids))
     backend.launch(compare_lists, ids.size, ids, k, lists.back_ranks, lists.steps)
     offsets, fading = xp.zeros(n + 1, xp.int64), xp.exp(-xp.arange(k) / reach)
-    backend.run(_weigh, lists, fading, xp.empty(n), offsets)
+    backend.run(_weigh, lists, fading, xp.empty(n), xp.zeros(n, xp.int32), offsets)
     size = int(offsets[n])
     graph = weighted.Rows(offsets, xp.empty(size, xp.int32), xp.empty(size))
     backend.run(_fill_rows, lists, xp.zeros(n, xp.int32), graph.weights.view(xp.int64), graph)
@@ -68,11 +70,11 @@ class _Lists(NamedTuple):
     ids: Array
     squared: Array
     back_ranks: Array  # of each point in its neighbours' lists, or k
-    steps: Array  # first how many ids two lists share, and then the link's weight on the grid
+    steps: Array  # first how many ids two lists share, and then the link's weight on the grid, or 0
 
 
 @program
-def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, offsets: Array) -> None:
+def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, listers: Array, offsets: Array) -> None:
     """Weights are high between points which rank each other high and share their neighbours.
 
     Ranks need no unit and no density, and they keep hubs in many dimensions from linking every class.
@@ -83,8 +85,10 @@ def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, offsets: A
         spacings[point] = 0.0
         for rank in range(closest):
             spacings[point] += max(lists.squared[point, rank], TINY) / closest
+        for rank in range(k):
+            if lists.back_ranks[point, rank] == k:
+                atomic_add(listers, lists.ids[point, rank], 1)
     for point in items(team, len(spacings)):
-        atomic_add(offsets, point + 1, k)
         for rank in range(k):
             other, back = lists.ids[point, rank], lists.back_ranks[point, rank]
             both_ways = math.sqrt(fading[rank] * fading[back]) if back < k else 0.0
@@ -94,8 +98,11 @@ def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, offsets: A
             lists.steps[point, rank] = (
                 int((both_ways + ONE_WAY * fading[rank]) * overlap**2 * nearness * STEPS) + 1
             )
-            if back == k:
-                atomic_add(offsets, other + 1, 1)
+            if back == k and draw(other, point) * listers[other] > MOST_ONE_WAY:
+                lists.steps[point, rank] = 0
+            else:
+                atomic_add(offsets, point + 1, 1)
+                atomic_add(offsets, other + 1, back == k)
     accumulate(team, offsets)
 
 
@@ -110,12 +117,11 @@ def _fill_rows(team: Team, lists: _Lists, added: Array, keys: Array, graph: weig
                 lists.back_ranks[point, rank],
                 lists.steps[point, rank],
             )
-            keys[graph.offsets[point] + rank] = other << 32 | steps + (
-                lists.steps[other, back] if back < k else 0
-            )
-            if back == k:
-                at = graph.offsets[other] + k + atomic_add(added, other, 1)
-                keys[at] = point << 32 | steps
+            if steps:
+                steps += lists.steps[other, back] if back < k else 0
+                keys[graph.offsets[point] + atomic_add(added, point, 1)] = other << 32 | steps
+            if steps > 0 and back == k:
+                keys[graph.offsets[other] + atomic_add(added, other, 1)] = point << 32 | steps
     for point in items(team, len(added)):
         sort_run(keys, graph.offsets[point], graph.offsets[point + 1])
     for entry in items(team, len(keys)):

@@ -35,3 +35,8 @@ def test_a_lone_patch_claims_little_beyond_its_own_points():
 @pytest.mark.parametrize(("length", "is_taken"), [(0.3, True), (0.6, False)])
 def test_a_later_patch_is_taken_only_if_much_of_it_is_free(length, is_taken):
     assert (chosen(length, 1.0)[-1] == 1) == is_taken
+
+
+def test_points_that_coincide_are_shared_among_cells(backend):
+    octaves = stack_octaves(backend, backend.xp.asarray(np.r_[np.zeros((400, 2)), LINE]), 100)
+    assert int(octaves.cells.weights.max()) < 10

@@ -58,6 +58,7 @@ def _modules():
     add("cupy.random", {"default_rng": routines.Generator}, real.random)
     add("cupy.cuda", runtime.CUDA, real.cuda)
     add("cupy.cuda.runtime", runtime.RUNTIME, real.cuda.runtime)
+    add("cupy.cuda.driver", {"CUDADriverError": real.cuda.driver.CUDADriverError}, real.cuda.driver)
     add("cupy.cuda.memory", runtime.MEMORY, real.cuda.memory)
     add("cupy.cuda.nvrtc", {"getVersion": lambda: (13, 0)}, real.cuda.nvrtc)
     add("cupyx")

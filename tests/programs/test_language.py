@@ -1,7 +1,9 @@
 """A program means the same on both processors as it does to Python, or else it is refused."""
 
 import math
+from contextlib import nullcontext
 from typing import Annotated, Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -204,3 +206,17 @@ def test_a_variable_that_would_lose_its_fraction_does_not_compile():
     kind = flatten(parameters(changes_type), [np.zeros(1)], np.ndarray, [])
     with pytest.raises(SyntaxError, match="rebind"):
         nvrtc.compile_source(on_cuda.kernel_source(changes_type, kind), on_cuda.OPTIONS)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("refusals", [1, 2])
+def test_a_launch_with_no_room_for_its_stacks_frees_the_pool_and_tries_again(emulator, monkeypatch, refusals):
+    import cupy
+
+    error = cupy.cuda.driver.CUDADriverError.__new__(cupy.cuda.driver.CUDADriverError)
+    error.status, pool = 2, cupy.get_default_memory_pool()
+    monkeypatch.setattr(emulator, "launch", mock.Mock(side_effect=[error] * refusals + [None]))
+    monkeypatch.setattr(pool, "free_all_blocks", mock.Mock())
+    with nullcontext() if refusals == 1 else pytest.raises(MemoryError, match="GPU is out of memory"):
+        on_cuda.Launcher(cupy).run(spread, cupy.zeros((3, 9), np.int64), cupy.zeros(6, np.int64))
+    assert (emulator.launch.call_count, pool.free_all_blocks.call_count) == (2, 1)

@@ -168,3 +168,10 @@ def test_many_clusters_come_from_the_tree_alone(device, monkeypatch, count):
     assert "eigenvectors" not in model.libraries_
     assert model.n_clusters_ == count
     assert len(set(zip(truth, model.labels_, strict=True))) == max(count, 20)
+
+
+def test_a_point_that_is_near_to_all_keeps_only_some_of_its_links():
+    X = np.r_[np.zeros((1, 200)), np.random.default_rng(0).normal(size=(3000, 200))]
+    graph = MultiManifoldClustering(affinity="neighbors", device="cpu").fit(X).affinity_matrix_
+    assert 900 < np.diff(graph.indptr).max() < 1150
+    assert (graph != graph.T).nnz == 0 and graph.has_canonical_format
