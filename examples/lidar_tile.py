@@ -1,4 +1,4 @@
-"""Find the faces in a LiDAR tile, list the steepest roofs, and save a coloured copy and a picture.
+"""Find the faces in a LiDAR tile, list the largest roofs, and save a coloured copy, outlines and a picture.
 
 python examples/lidar_tile.py [TILE.laz]     # without a file, a generated town
 """
@@ -16,12 +16,13 @@ X = io.read_points(source) if source else datasets.town(100_000)[0]
 model = mmc_gpu.MultiManifoldClustering().fit(X)
 print(f"{model.n_clusters_} clusters; {np.mean(model.labels_ < 0):.0%} of the points are clutter")
 
-faces = model.segments_[model.segments_["dimension"] == 2]
-pitch = np.degrees(np.arccos(np.abs(faces["normal"][:, 2]).clip(max=1)))
-roofs = np.flatnonzero((pitch > 10) & (pitch < 70))
-for roof in roofs[np.argsort(-pitch[roofs])][:5]:
-    east, north, _ = faces["centroid"][roof]
-    print(f"cluster {faces['label'][roof]}: pitch {pitch[roof]:.1f}° at {east:.1f} E, {north:.1f} N")
+table = model.segments_
+roofs = table[(table["shape"] == "plane") & (table["slope"] > 10) & (table["slope"] < 70)]
+for roof in roofs[np.argsort(-roofs["area"])][:5]:
+    print(
+        f"{roof['label']}: area {roof['area']:.0f}, pitch {roof['slope']:.1f}°, facing {roof['aspect']:.0f}°"
+    )
 
 io.write_labels("faces.laz", X, model.labels_, source=source, color=True)
-mmc_gpu.plot(X, model.labels_, "faces.png")
+io.write_outlines("faces.gpkg", table, model.outlines_, source=source)
+mmc_gpu.plot(X, model.labels_, "faces.png", model.outlines_)

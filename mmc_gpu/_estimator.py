@@ -18,8 +18,10 @@ from mmc_gpu._cloud.prepare import Cloud, prepare
 from mmc_gpu._job import Job
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
+from mmc_gpu._ranking import rank_by_size
 from mmc_gpu._search.neighbors import build_index
-from mmc_gpu._segments import describe, rank_by_size
+from mmc_gpu._shapes.fitted import clusters_of, point_offsets
+from mmc_gpu._shapes.segments import Clusters, Segments, describe
 from mmc_gpu._spectral.spectral import spectrum
 
 PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
@@ -82,8 +84,13 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     probabilities_ : array of shape (n,)
         How firmly each point belongs to its cluster, from 0 to 1. Clutter has 0.
     segments_ : structured NumPy array of shape (n_clusters_,)
-        Fields `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual`, the root mean
-        square distance from the cluster's best flat, in the coordinates of X. NaN where one has no meaning.
+        Each cluster's `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual` from its
+        best flat; its `shape` and `shape_residual`; and its `radius`, `centre`, `length`, `area`, `slope`,
+        `aspect` and `sag`. They are in the coordinates of X, and NaN where they have no meaning.
+    outlines_ : array of Shapely geometries, of shape (n_clusters_,)
+        3-D polygons of surfaces and lines of curves, for X in two or three dimensions.
+    residuals_, normals_ : arrays of shape (n,) and (n, d)
+        Each point's distance from the curve or surface that it lies on, and the unit normal there; else NaN.
     affinity_matrix_ : CSR matrix of shape (g, g)
         The graph, whose nodes are patches or points.
     nodes_ : array of shape (n,)
@@ -179,10 +186,42 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         firmness = self._model.firmness(backend, self._labels) * (self._labels >= 0)
         return backend.deliver(firmness[self._cloud.inverse], like=self.labels_)
 
+    @property
+    def segments_(self) -> np.ndarray:
+        return self._segments.table
+
     @_on_demand
-    def segments_(self, backend: Backend) -> np.ndarray:
-        dimensions = self._model.dimensions(backend, self._labels, self.n_clusters_)
-        return describe(backend, self._cloud, self._labels, dimensions)
+    def outlines_(self, backend: Backend) -> np.ndarray:
+        from mmc_gpu._shapes.outlines import draw_outlines
+
+        return draw_outlines(backend, self._clusters, self._segments)
+
+    @property
+    def residuals_(self) -> Array:
+        return self._offsets[0]
+
+    @property
+    def normals_(self) -> Array:
+        return self._offsets[1]
+
+    @_on_demand
+    def _segments(self, backend: Backend) -> Segments:
+        return describe(backend, self._clusters)
+
+    @_on_demand
+    def _offsets(self, backend: Backend) -> tuple[Array, Array]:
+        distances, normals = point_offsets(backend, self._model, self._clusters, self.segments_)
+        rows, like = self._cloud.inverse, self.labels_
+        return backend.deliver(distances[rows], like), backend.deliver(normals[rows], like)
+
+    @_on_demand
+    def _clusters(self, backend: Backend) -> Clusters:
+        return clusters_of(backend, self._model, self._cloud, self._labels, self.n_clusters_)
+
+    def _clusters_on_host(self) -> tuple[Clusters, np.ndarray]:
+        """For a tiled run, with the distinct point of each row of X."""
+        with select_backend(self.device_, self._cloud.inverse) as backend:
+            return self._clusters.on_host(backend), backend.to_host(self._cloud.inverse)
 
     @_on_demand
     def affinity_matrix_(self, backend: Backend) -> Sparse:

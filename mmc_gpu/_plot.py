@@ -25,12 +25,13 @@ AZIMUTH, ELEVATION = np.radians([-25, 30])
 STRAY_SHARE = 0.001  # of the points, at either end of an axis, that may be left outside the frame
 
 
-def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None) -> Figure:
+def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None, outlines: Any = None) -> Figure:
     """Draw points (n, d) in the colours of their labels (n,), clutter in grey, and return the figure.
 
     3-D points are shown from above and from an angle, and embeddings on their first principal axes. Of a
     large cloud a random 300,000 points are drawn. With `path` (PNG, JPEG, PDF or SVG) the picture is saved;
-    without, it is a pyplot figure, which a notebook or `plt.show()` displays.
+    without, it is a pyplot figure, which a notebook or `plt.show()` displays. A model's `outlines_` are
+    drawn over the points if they are given.
 
     >>> mmc_gpu.plot(X, mmc_gpu.cluster(X), "clusters.png")  # doctest: +SKIP
     """
@@ -40,10 +41,15 @@ def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None) -> Figure
     if path is not None:
         check_writable(Path(path), PICTURE_SUFFIXES)
     points, shown = _sample(X, labels)
-    views = _views(points)
+    if outlines is not None:
+        points = np.r_[points, _vertices(outlines)[:, : X.shape[1]]]
+    points -= np.median(points[: len(shown)], axis=0)
+    views = _views(points / (np.abs(points[: len(shown)]).max() or 1))
     figure = _new_figure(len(views), managed=path is None)
     for panel, (title, view) in enumerate(views.items(), start=1):
-        _draw(figure.add_subplot(1, len(views), panel, title=title), view, shown)
+        axes = figure.add_subplot(1, len(views), panel, title=title)
+        _draw(axes, view[: len(shown)], shown)
+        axes.plot(*view[len(shown) :, :2].T, color="black", linewidth=0.7, scalex=False, scaley=False)
     clusters = len(np.unique(labels[labels >= 0]))
     figure.suptitle(f"{len(X):,} points in {clusters:,} cluster{'s' * (clusters != 1)}")
     if path is not None:
@@ -58,15 +64,23 @@ def _on_host(array: Any) -> np.ndarray:
 
 
 def _sample(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Random rows with coordinates, centred."""
+    """Random rows with coordinates."""
     count = min(len(X), MOST_POINTS, max(1, MOST_VALUES // X.shape[1]))
     rows = np.random.default_rng(0).choice(len(X), count, replace=False)
     rows = rows[np.isfinite(X[rows]).all(axis=1)]
     if not len(rows):
         raise ValueError("There is nothing to draw: the points have no finite coordinates.")
-    points = X[rows].astype(np.float64)
-    points -= np.median(points, axis=0)
-    return points / (np.abs(points).max() or 1), labels[rows].astype(np.int64)
+    return X[rows].astype(np.float64), labels[rows].astype(np.int64)
+
+
+def _vertices(outlines: Any) -> np.ndarray:
+    """Of all rings and lines, with a row of NaN after each."""
+    import shapely
+
+    parts = shapely.get_parts(outlines)
+    lines = np.r_[shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1]]
+    vertices, line_of = shapely.get_coordinates(lines, include_z=True, return_index=True)
+    return np.insert(vertices, np.flatnonzero(np.diff(line_of)) + 1, np.nan, axis=0)
 
 
 def _views(points: np.ndarray) -> dict[str, np.ndarray]:

@@ -11,12 +11,15 @@ from mmc_gpu._atlas.assignment import REACH, STRAY, Assignment, is_within, settl
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.finishing import Finished
 from mmc_gpu._atlas.links import Links, seam_misfits
+from mmc_gpu._atlas.offsets import measure_offsets
 from mmc_gpu._atlas.patches import Patch
 from mmc_gpu._atlas.pieces import Piece
 from mmc_gpu._atlas.tree import grow_tree
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.projection import Space, project
 from mmc_gpu._options import Options
+from mmc_gpu._shapes.extents import measure_tiles
+from mmc_gpu._shapes.texture import Texture
 from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
 from mmc_gpu.kernels.programs import Records, Team, items, program
@@ -78,6 +81,29 @@ class AtlasModel:
         found = self.atlas.assignment
         on_charts = self.atlas.patches.column("dimension").take(found.homes) * _are_explained(found)
         return commonest(backend, labels, count, on_charts[self.space.rows], MAX_DIMENSION + 1)
+
+    def texture(self, backend: Backend, labels: Array, dimensions: Array) -> Texture:
+        xp, patches, found, rows = backend.xp, self.atlas.patches, self.atlas.assignment, self.space.rows
+        explained, ordered = _are_explained(found), xp.empty_like(labels)
+        ordered[rows] = labels
+        sizes = patches.column("size").take(found.homes)
+        ordered = xp.where(explained, ordered, -1)
+        shares, thickness = measure_tiles(backend, self.space.points, ordered, dimensions, sizes)[rows].T
+        noises = patches.column("chart.noise") + patches.column("floor")
+        widths = xp.sqrt(patches.column("extent.variances")[:, 1])
+        noises, widths = ((column.take(found.homes) * explained)[rows] for column in (noises, widths))
+        return Texture(xp.maximum(noises, thickness), shares, widths)
+
+    def offsets(self, backend: Backend) -> tuple[Array, Array]:
+        """Each point's distance from its chart, and the normal there, in the cloud's own axes."""
+        xp, space = backend.xp, self.space
+        distances, normals = xp.empty(len(space.points)), xp.empty(space.points.shape)
+        backend.run(
+            measure_offsets, self.atlas.patches, self.atlas.assignment.homes, space.points, distances, normals
+        )
+        return distances[space.rows], (normals if space.basis is None else normals @ space.basis.T)[
+            space.rows
+        ]
 
     def firmness(self, backend: Backend, labels: Array) -> Array:
         """1 within the noise of a chart, and falling with the squared distance beyond that or its patch."""

@@ -11,7 +11,7 @@ from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, Sum, add, slot_for, total
 from mmc_gpu._atlas.flats import variance_along
 from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.patches import EXACT, Patch, noise_of, roughness
-from mmc_gpu._atlas.pieces import SHADOW, compare
+from mmc_gpu._atlas.pieces import SHADOW, compare, meet_at_crease
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_max, clear, items, routine
 
@@ -244,7 +244,10 @@ def _judge(layers: Layers, overlap: Overlap, fine: int, coarse: int) -> None:
 
     _, gap = compare(small, pieces[main])
     lies_on = total(verdict.heights) < FITS * total(verdict.covered)
-    overlap.fits = lies_on and (fine == main or (total(verdict.continues) > 0 and gap <= SHADOW))
+    # A coarse octave may round off a kink that this one saw.
+    is_folded = small.dimension == pieces[main].dimension and meet_at_crease(small, pieces[main])
+    is_onward = total(verdict.continues) > 0 and gap <= SHADOW and not is_folded
+    overlap.fits = lies_on and (fine == main or is_onward)
     is_drawn = small.dimension == 1 or overlap.is_step or total(layers.wholes[coarse].filled) > 0
     is_among_many = is_drawn and overlap.is_narrow and large.dimension > 1
     overlap.is_smoothed = total(verdict.is_smoothed) > 0 and (gap <= SHADOW or is_among_many)

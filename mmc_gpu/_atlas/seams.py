@@ -16,7 +16,9 @@ from mmc_gpu.kernels.programs import Records, Team, another_round, items, mark, 
 PATIENT_ROUNDS = 4  # in which a patch waits for its best flat; by then those at a crease have chosen
 HOPELESS = 1.5  # a pair that misfits by more is not tried again
 TOUCHING = 0.1  # the closeness along a seam from which there is no empty space to speak of
-TERRAIN = 3.0  # variance about its flat, over its noise, from which a piece is no face and may have kinks
+# Variance about its flat, over its noise, up to which a piece is a face, and from which it is terrain and
+# may have kinks. With one threshold, a faintly wavy table would stay in bits until one chanced to pass it.
+FACE, TERRAIN = 2.0, 3.0
 # The mean agreement along a seam at which its sides are one manifold. Sure seams go first, so that a
 # doubtful one is judged over the whole length of two grown pieces.
 BARS = (0.8, 0.65, 0.5, 0.35)
@@ -127,7 +129,8 @@ def merge_seams(team: Team, forest: Forest, seams: Pairs, offers: Offers) -> Non
                     forest.pieces[seams.ends[row, 1]],
                     seams.sums[row],
                 )
-                agreeing = sums[AS_TERRAIN if _is_terrain(first) or _is_terrain(second) else AS_FACES]
+                leniency = max(_terrain_share(first), _terrain_share(second))
+                agreeing = leniency * sums[AS_TERRAIN] + (1 - leniency) * sums[AS_FACES]
                 agreement, grade = agreeing / (sums[CLOSENESS] + GRID * DOUBT), 0
                 while grade < len(BARS) and agreement < BARS[grade]:
                     grade += 1
@@ -138,5 +141,5 @@ def merge_seams(team: Team, forest: Forest, seams: Pairs, offers: Offers) -> Non
 
 
 @routine
-def _is_terrain(piece: Piece) -> bool:
-    return relief(piece) > TERRAIN * piece.noise
+def _terrain_share(piece: Piece) -> float:
+    return min(max((relief(piece) / (piece.noise + 1e-300) - FACE) / (TERRAIN - FACE), 0.0), 1.0)

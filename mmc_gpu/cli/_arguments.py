@@ -11,7 +11,7 @@ from mmc_gpu._backends.select import DEVICES
 from mmc_gpu.cli import _commands
 
 NEEDS_TILED = ("piece_size", "workers", "worker_memory")
-NEEDS_ONE_FILE = ("plot", "segments", "columns", "decimal")
+NEEDS_ONE_FILE = ("plot", "extra_dims", "columns", "decimal")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -74,9 +74,17 @@ def _common_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _demo_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--scene", choices=datasets.NAMES, default="two_spheres", metavar="NAME", help="one of: %(choices)s")
+    add(
+        "--scene",
+        choices=[*datasets.NAMES, "town"],
+        default="two_spheres",
+        metavar="NAME",
+        help="one of: %(choices)s",
+    )
     add("--points", type=count, default=100_000, metavar="N", help="default: %(default)s")
-    add("--noise", type=float, default=0.0, help="standard deviation; the scenes are a few units across")
+    add(
+        "--noise", type=float, default=0.0, help="standard deviation; all but the town are a few units across"
+    )
     add("--plot", type=Path, default=Path("mmc-gpu-demo.png"), metavar="FILE", help="default: %(default)s")
     _common_arguments(parser)
     parser.set_defaults(run=_commands.demo)
@@ -106,8 +114,12 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--color", action="store_true", help="also paint each cluster in RGB, over any existing colour")
     add("--plot", type=Path, metavar="FILE.png", help="save a picture")
+    add("--segments", type=Path, metavar="FILE.csv", help="save each cluster's shape and measures")
+    add("--outlines", type=Path, metavar="FILE.gpkg", help="save them with a 3-D polygon or line for each")
     add(
-        "--segments", type=Path, metavar="FILE.csv", help="save each cluster's size, centroid and orientation"
+        "--extra-dims",
+        action="store_true",
+        help="add each point's probability, residual and normal to the output",
     )
 
     add = parser.add_argument_group("method (by default chosen from the data)").add_argument

@@ -14,13 +14,15 @@ import mmc_gpu
 from mmc_gpu import datasets
 from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import PICTURE_SUFFIXES, plot
-from mmc_gpu.io import FileError, write_labels, write_segments
+from mmc_gpu.io import FileError, write_labels, write_outlines, write_segments
 from mmc_gpu.io._crs import coordinate_system
 from mmc_gpu.io._las_file import open_las
+from mmc_gpu.io._outlines import check_outlines
 from mmc_gpu.io._read import read_table
 from mmc_gpu.io._safety import check_writable
+from mmc_gpu.io._segments import with_heights_over
 from mmc_gpu.io._table import Request, Table
-from mmc_gpu.io._write import check_output, count_withheld, same_file
+from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, same_file
 
 MODEL_OPTIONS = (
     *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
@@ -34,14 +36,21 @@ def info(arguments: Namespace) -> None:
 
 def demo(arguments: Namespace) -> None:
     check_writable(arguments.plot, PICTURE_SUFFIXES)
-    X, y = datasets.make(
-        arguments.scene, arguments.points, noise=arguments.noise, random_state=arguments.seed
+    is_town = arguments.scene == "town"
+    if is_town:
+        X, y = datasets.town(arguments.points, random_state=arguments.seed)
+        X = X + np.random.default_rng(arguments.seed).normal(0, arguments.noise, X.shape)
+    else:
+        X, y = datasets.make(
+            arguments.scene, arguments.points, noise=arguments.noise, random_state=arguments.seed
+        )
+    model = mmc_gpu.MultiManifoldClustering(
+        None if is_town else int(y.max()) + 1, **_model_options(arguments)
     )
-    model = mmc_gpu.MultiManifoldClustering(int(y.max()) + 1, **_model_options(arguments))
     start = time.perf_counter()
     labels = model.fit_predict(X)
     seconds = time.perf_counter() - start
-    plot(X, labels, arguments.plot)
+    plot(X, labels, arguments.plot, model.outlines_ if is_town else None)
     _print_summary(
         {
             "scene": arguments.scene,
@@ -62,7 +71,10 @@ def cluster_file(arguments: Namespace) -> None:
     table = read_table(
         source, Request(arguments.columns, arguments.classes, arguments.cartesian, arguments.decimal)
     )
-    check_output(arguments.output, source, color=arguments.color, dimensions=table.points.shape[1])
+    d = table.points.shape[1]
+    check_output(arguments.output, source, color=arguments.color, dimensions=d)
+    if arguments.outlines and d not in (2, 3):
+        raise FileError(f"{source}: outlines need points in two or three dimensions, and these have {d}.")
     located = np.isfinite(table.points).all(axis=1)
     used = located & table.wanted
     if not used.any():
@@ -72,7 +84,7 @@ def cluster_file(arguments: Namespace) -> None:
     labels = np.full(len(used), -1, np.int32)
     labels[used] = model.fit_predict(table.points if used.all() else table.points[used])
     _announce("write", arguments)
-    _write_results(arguments, table, labels, model)
+    _write_results(arguments, table, used, labels, model)
     _print_summary(
         {
             "points": f"{len(labels):,} in {table.points.shape[1]} dimensions",
@@ -85,9 +97,7 @@ def cluster_file(arguments: Namespace) -> None:
             "settings": ", ".join(f"{name}={_brief(value)}" for name, value in model.settings_.items()),
             "device": model.device_,
             "time": f"{time.perf_counter() - start:.1f} s",
-            "wrote": ", ".join(
-                map(str, filter(None, [arguments.output, arguments.segments, arguments.plot]))
-            ),
+            "wrote": _listed(arguments.output, arguments.segments, arguments.outlines, arguments.plot),
         }
     )
 
@@ -105,8 +115,11 @@ def cluster_survey(arguments: Namespace) -> None:
         classes=arguments.classes,
         cartesian=arguments.cartesian,
         color=arguments.color,
+        segments=arguments.segments,
+        outlines=arguments.outlines,
         **_model_options(arguments),
     )
+    files = f"{arguments.output} ({len(arguments.inputs):,} files)"
     with open_las(arguments.inputs[0]) as las:  # the files agree in their units
         system = coordinate_system(las)
     _print_summary(
@@ -119,16 +132,19 @@ def cluster_survey(arguments: Namespace) -> None:
             "pieces": f"{summary.pieces:,} of about {summary.piece_size:,} points or fewer",
             "device": summary.device,
             "time": f"{time.perf_counter() - start:.1f} s",
-            "wrote": f"{arguments.output} ({len(arguments.inputs):,} files)",
+            "wrote": _listed(files, arguments.segments, arguments.outlines),
         }
     )
 
 
 def _check_before_work(arguments: Namespace) -> None:
     (source,) = arguments.inputs
-    check_output(arguments.output, source, color=arguments.color)
-    extras = [(arguments.plot, PICTURE_SUFFIXES), (arguments.segments, (".csv",))]
-    for path, suffixes in extras:
+    check_output(
+        arguments.output, source, color=arguments.color, extras=EXTRAS if arguments.extra_dims else ()
+    )
+    if arguments.outlines:
+        check_outlines(arguments.outlines)
+    for path, suffixes in [(arguments.plot, PICTURE_SUFFIXES), (arguments.segments, (".csv",))]:
         if path:
             check_writable(path, suffixes)
             if same_file(path, source) or same_file(path, arguments.output):
@@ -137,15 +153,34 @@ def _check_before_work(arguments: Namespace) -> None:
         pass
 
 
-def _write_results(arguments: Namespace, table: Table, labels: np.ndarray, model: Any) -> None:
-    write_labels(arguments.output, table.points, labels, source=arguments.inputs[0], color=arguments.color)
+def _write_results(
+    arguments: Namespace, table: Table, used: np.ndarray, labels: np.ndarray, model: Any
+) -> None:
+    (source,), points, heights, extras = arguments.inputs, table.points, table.heights, {}
+    names = ("probabilities", "residuals", "normals")[: 3 if points.shape[1] <= 3 else 2]
+    for name in names if arguments.extra_dims else ():
+        values = getattr(model, f"{name}_")
+        extras[name] = np.full(
+            (len(used), *values.shape[1:]), 0 if name == "probabilities" else np.nan, np.float32
+        )
+        extras[name][used] = values
+    write_labels(arguments.output, points, labels, source=source, color=arguments.color, **extras)
     if arguments.segments:
-        segments = model.segments_.copy()
-        if table.heights:
-            segments["centroid"][:, table.heights.column] /= table.heights.factor
-        write_segments(arguments.segments, segments)
+        segments = model.segments_
+        write_segments(
+            arguments.segments,
+            with_heights_over(segments, heights.column, heights.factor) if heights else segments,
+        )
+    if arguments.outlines:  # other columns than the file's own are not in its coordinate system
+        write_outlines(
+            arguments.outlines, model.segments_, model.outlines_, source=None if arguments.columns else source
+        )
     if arguments.plot:
-        plot(table.points, labels, arguments.plot)
+        plot(points, labels, arguments.plot, model.outlines_ if arguments.outlines else None)
+
+
+def _listed(*outputs: object) -> str:
+    return ", ".join(str(output) for output in outputs if output)
 
 
 def _model_options(arguments: Namespace) -> dict[str, Any]:

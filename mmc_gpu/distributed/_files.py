@@ -14,6 +14,7 @@ from distributed import Client
 
 from mmc_gpu.distributed._changes import UnchangedChunks, Watch, digest, unchanged
 from mmc_gpu.distributed._inputs import Chunks, check_headers, check_names
+from mmc_gpu.distributed._reports import report_writers
 from mmc_gpu.distributed._run import Job, Summary, check_options, check_shared, run
 from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store, stamp
@@ -35,6 +36,8 @@ def cluster_files(
     classes: Sequence[int] | None = None,
     color: bool = False,
     cartesian: bool = False,
+    segments: str | PathLike[str] | None = None,
+    outlines: str | PathLike[str] | None = None,
     verbose: bool = False,
     **options: Any,
 ) -> Summary:
@@ -50,6 +53,7 @@ def cluster_files(
     classes : cluster only these LAS classes; other points get -1.
     color : also paint each cluster in RGB.
     cartesian : accept coordinates that seem to be in degrees.
+    segments, outlines : a CSV and a GeoPackage to write too, with one row for each cluster of the survey.
     options : passed to `mmc_gpu.cluster` for each piece.
 
     Examples
@@ -66,6 +70,7 @@ def cluster_files(
     outputs = [Path(folder).resolve() / source.name for source in sources]
     for output in outputs:
         check_writable(output, LAS_SUFFIXES)
+    reports = report_writers(segments, outlines, sources[0])
     request = Request(classes=None if classes is None else sorted(map(int, classes)))
     with connect(client, options.get("device", "auto")) as connected:
         piece_size = piece_size or default_piece_size(connected)
@@ -74,9 +79,11 @@ def cluster_files(
         digests = stages("check", digest, sources)
         watch.check()
         names = [source.name for source in sources]
-        identity = [names, digests, piece_size, request, color, options]
+        identity = [names, digests, piece_size, request, color, options, *reports]
         job = _job(sources, digests, counts, outputs, min(CHUNK, piece_size), request, color)
         with Store.for_job(Path(folder), identity, names) as store:
+            job = replace(job, outputs=[*outputs, *reports], writers=[*job.writers, *reports.values()])
+            job = replace(job, has_shapes=bool(reports), has_outlines=outlines is not None)
             job = replace(job, check_inputs=partial(watch.check, digests))
             return run(stages, store, job, piece_size, options)
 

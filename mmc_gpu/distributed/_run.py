@@ -12,7 +12,7 @@ import numpy as np
 from distributed import Client
 
 import mmc_gpu
-from mmc_gpu.distributed import _joining, _tasks
+from mmc_gpu.distributed import _joining, _shapes, _tasks
 from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._workers import worker_devices
@@ -43,6 +43,8 @@ class Job:
     outputs: Sequence[Path]
     writers: Sequence[Callable[[Store], None]]  # one for each output
     check_inputs: Callable[[], None] = lambda: None  # raises if they have changed
+    has_shapes: bool = False  # some writer needs the table,
+    has_outlines: bool = False  # and the outlines
 
 
 def check_options(piece_size: int | None, options: dict[str, Any]) -> None:
@@ -80,11 +82,14 @@ def run(stages: Stages, store: Store, job: Job, piece_size: int, options: dict[s
     stage("read", _tasks.stash, unread, [job.sources[group] for group in unread], piece_size=piece_size)
     (pieces,) = stage("plan", _tasks.plan, [len(chunks)], piece_size=piece_size)
     runs = _by_piece(stage("route", _tasks.route, chunks), pieces)
-    thin = stage("cluster", _tasks.cluster, range(pieces), runs, options=options)
+    thin = stage("cluster", _tasks.cluster, range(pieces), runs, options=options, has_shapes=job.has_shapes)
     store.save("first-segment", np.cumsum([0, *_segment_counts(thin)]))
     used = sum(stage("compare", _tasks.vote, chunks, job.lengths))
     smallest = options.get("min_cluster_size") or _joining.FEWEST_SHARED
     ((clusters, clustered),) = stage("join", _tasks.join, [len(chunks)], smallest=smallest)
+    if job.has_shapes:
+        dealt = _shapes.deal(stage("thin", _shapes.thin, range(pieces), runs, piece_size=piece_size))
+        stage("measure", _shapes.measure, range(pieces), dealt, has_outlines=job.has_outlines)
     stage("write", _write, job.writers)
 
     points = sum(job.lengths)

@@ -15,7 +15,7 @@ import numpy as np
 from distributed import get_worker
 
 import mmc_gpu
-from mmc_gpu.distributed import _joining, _pieces
+from mmc_gpu.distributed import _joining, _pieces, _shapes
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.kernels._threads import thread_limit
 
@@ -69,7 +69,9 @@ def route(store: Store, chunk: int) -> np.ndarray:
     return store.load(f"runs-{chunk}")
 
 
-def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+def cluster(
+    store: Store, piece: int, runs: np.ndarray, options: dict[str, Any], has_shapes: bool
+) -> np.ndarray:
     """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns which segments are thin."""
     if not store.has(f"thin-{piece}"):
         lengths = runs[:, 2] - runs[:, 1]
@@ -78,17 +80,20 @@ def cluster(store: Store, piece: int, runs: np.ndarray, options: dict[str, Any])
             with _whole_worker():
                 points = np.concatenate([store.load(f"routed-{chunk}", slice(*run)) for chunk, *run in runs])
                 model = mmc_gpu.MultiManifoldClustering(**options).fit(points)
-                labels, thin = model.labels_, _thin_segments(model.segments_, points)
+                clusters, rows = model._clusters_on_host()
+                labels, thin = model.labels_, _thin_segments(clusters.dimensions, points)
+                if has_shapes:
+                    _shapes.keep_texture(store, piece, clusters, rows)
         store.save(f"labels-{piece}", labels)
         store.save(f"ends-{piece}", np.column_stack([runs[:, 0], lengths.cumsum()]))
         store.save(f"thin-{piece}", thin)
     return store.load(f"thin-{piece}")
 
 
-def _thin_segments(segments: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _thin_segments(dimensions: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Those of lower dimension than space. If the whole piece is flat, as a lake is, they all are."""
     variances = np.linalg.eigvalsh(np.cov(points[:: 1 + len(points) // FLATNESS_SAMPLE].T, bias=True))
-    return (segments["dimension"] < points.shape[1]) | (variances[0] <= FLAT**2 * variances[-1])
+    return ((dimensions > 0) & (dimensions < points.shape[1])) | (variances[0] <= FLAT**2 * variances[-1])
 
 
 @contextmanager
@@ -135,6 +140,7 @@ def join(store: Store, chunks: int, smallest: int) -> tuple[int, int]:
     votes = np.concatenate([store.load(f"votes-{chunk}") for chunk in range(chunks)])
     ids = _joining.global_ids(sizes, *_joining.matches(votes, piece_of), smallest)
     store.save("ids", np.append(ids, -1).astype(np.int32))  # so that segment -1 has id -1
+    store.save("cluster-sizes", np.bincount(ids[ids >= 0], sizes[ids >= 0]))
     return int(ids.max(initial=-1)) + 1, int(sizes[ids >= 0].sum())
 
 

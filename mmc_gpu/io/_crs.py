@@ -52,6 +52,22 @@ class System:
     def conversion(self) -> str:
         return " to ".join(unit.name for unit in (self.height_unit, self.unit) if unit)
 
+    def wkt(self) -> str | None:
+        """For another file to state. It has the vertical system too, if that is in the heights' unit."""
+        if not self.horizontal:
+            return None
+        if (
+            self.vertical
+            and self.height_unit
+            and self.height_unit.matches(_axis_unit(self.vertical.axis_info[0]))
+        ):
+            from pyproj.crs import CompoundCRS
+
+            return CompoundCRS(
+                f"{self.horizontal.name} + {self.vertical.name}", [self.horizontal, self.vertical]
+            ).to_wkt()
+        return self.horizontal.to_wkt()
+
     def conflict(self, other: System) -> str | None:
         """What keeps the points of two files from being one cloud."""
         if self.wording and other.wording and not self._same_plan(other):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING
@@ -16,9 +17,10 @@ EXTRA_BYTES = (b"LASF_Spec", 4)
 # A descriptor's layout and its types, from the LAS specification.
 DESCRIPTOR_BYTES, TYPE_AT, OPTIONS_AT = 192, 2, 3
 NAME, DESCRIPTION = slice(4, 36), slice(160, 192)
-UNTYPED, INT32, LAST_TYPE = 0, 6, 30
+UNTYPED, INT32, FLOAT32, LAST_TYPE = 0, 6, 9, 30
 TYPE_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8)
 LABEL_DESCRIPTION = b"Cluster, or -1 for none"  # tells our labels from someone else's of the same name
+EXTRA_DESCRIPTION = b"From mmc_gpu, or NaN for none"
 # An untyped field has its length in place of the options, where laspy mistakes two bits for scale and offset.
 SAFE_LENGTHS = [length for length in range(1, 256) if not length & 0b11000]
 
@@ -42,20 +44,23 @@ class ExtraBytes:
                 records.append(record)
         return cls(_with_untyped(descriptors, room), records)
 
-    def with_label(self) -> tuple[list[bytes], int]:
-        """The descriptors of a labelled copy, and the label's position among the extra bytes."""
-        descriptors, label = list(self.descriptors), _descriptor(LABEL.encode(), INT32, 0, LABEL_DESCRIPTION)
-        place = len(descriptors)
-        for index, entry in enumerate(self.descriptors):
-            if _text(entry[NAME]) != LABEL.encode():
-                continue
-            if entry[TYPE_AT] == INT32 and _text(entry[DESCRIPTION]) == LABEL_DESCRIPTION:
-                place = index
-            else:
-                name = _free_name(f"{LABEL}_original".encode(), descriptors)
-                descriptors[index] = entry[: NAME.start] + name.ljust(32, b"\0") + entry[NAME.stop :]
-        descriptors[place : place + 1] = [label]
-        return descriptors, sum(map(_size, descriptors[:place]))
+    def with_ours(self, extras: Sequence[str]) -> tuple[list[bytes], list[int]]:
+        """The descriptors of a labelled copy, and where the label and each float lie in the extra bytes."""
+        descriptors, places = list(self.descriptors), []
+        for name in (LABEL, *extras):
+            kind, description = (INT32, LABEL_DESCRIPTION) if name == LABEL else (FLOAT32, EXTRA_DESCRIPTION)
+            place = len(descriptors)
+            for index, entry in enumerate(descriptors):
+                if _text(entry[NAME]) != name.encode():
+                    continue
+                if entry[TYPE_AT] == kind and _text(entry[DESCRIPTION]) == description:
+                    place = index
+                else:
+                    free = _free_name(f"{name}_original".encode(), descriptors)
+                    descriptors[index] = entry[: NAME.start] + free.ljust(32, b"\0") + entry[NAME.stop :]
+            descriptors[place : place + 1] = [_descriptor(name.encode(), kind, 0, description)]
+            places.append(sum(map(_size, descriptors[:place])))
+        return descriptors, places
 
     def point_format(self, format_id: int) -> laspy.PointFormat:
         import laspy

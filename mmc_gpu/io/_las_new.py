@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -52,7 +53,14 @@ class Grid:
 
 
 def create_las(
-    path: Path, stream: BinaryIO, points: np.ndarray, labels: np.ndarray, *, compress: bool, color: bool
+    path: Path,
+    stream: BinaryIO,
+    points: np.ndarray,
+    labels: np.ndarray,
+    *,
+    compress: bool,
+    color: bool,
+    extras: Mapping[str, np.ndarray],
 ) -> None:
     """LAS has no NaN, so a coordinate that is not held becomes the lowest, and its point is withheld."""
     import laspy
@@ -69,8 +77,8 @@ def create_las(
             records.withheld = ~held.all(axis=1)
             records.return_number = records.number_of_returns = np.ones(len(run), np.uint8)
             writer.write_points(records)
-    copy = Copy(LasFile(plain), path, compress, color, keep_index=False)
-    copy.write(stream, lambda row: labels[row:][:CHUNK])
+    copy = Copy(LasFile(plain), path, compress, color, tuple(extras), keep_index=False)
+    copy.write(stream, lambda row: labels[row:][:CHUNK], extras)
 
 
 def _in_space(points: np.ndarray) -> np.ndarray:

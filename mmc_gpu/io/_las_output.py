@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -32,18 +32,33 @@ def copy_las(
     *,
     compress: bool,
     color: bool,
+    extras: Mapping[str, np.ndarray] | None = None,
     keep_index: bool = True,
 ) -> None:
     """Copy `source` with labels. `labels_from(row)` gives those of a run of points that starts at `row`."""
     with ExitStack() as stack:
         with reading(source):
-            copy = Copy(stack.enter_context(open_las(source)), source, compress, color, keep_index)
-        copy.write(stream, labels_from)
+            copy = Copy(
+                stack.enter_context(open_las(source)),
+                source,
+                compress,
+                color,
+                tuple(extras or ()),
+                keep_index,
+            )
+        copy.write(stream, labels_from, extras or {})
 
 
-def check_copy(source: Path, *, color: bool, in_place: bool = False) -> None:
+def check_copy(source: Path, *, color: bool, extras: Sequence[str] = (), in_place: bool = False) -> None:
     with reading(source), open_las(source) as las:
-        copy = Copy(las, source, compress=las.header.are_points_compressed, color=color, keep_index=True)
+        copy = Copy(
+            las,
+            source,
+            compress=las.header.are_points_compressed,
+            color=color,
+            extras=extras,
+            keep_index=True,
+        )
         if in_place and not copy.index and any(record.kind[0] == COPC_USER for record in las.vlrs):
             raise UnusableError(
                 "is the input, and its COPC index does not match its points, so it cannot be kept. "
@@ -54,11 +69,13 @@ def check_copy(source: Path, *, color: bool, in_place: bool = False) -> None:
 class Copy:
     """A file is its header, VLRs, padding, points and a tail: EVLRs, waveforms and whatever else."""
 
-    def __init__(self, las: LasFile, name: Path, compress: bool, color: bool, keep_index: bool) -> None:
+    def __init__(
+        self, las: LasFile, name: Path, compress: bool, color: bool, extras: Sequence[str], keep_index: bool
+    ) -> None:
         self.las, self.name, self.extra = las, name, ExtraBytes.of(las)
-        descriptors, label_at = self.extra.with_label()
+        descriptors, places = self.extra.with_ours(extras)
         self.descriptors = b"".join(descriptors)
-        self.points = LabelledPoints(las.header.point_format, label_at, color)
+        self.points = LabelledPoints(las.header.point_format, places, color)
         if max(self.points.size, len(self.descriptors)) > LONGEST:
             raise UnusableError("its points have no room for another dimension. Write .npy, .csv or .ply.")
         self.index = Index.of(las) if compress and keep_index else None
@@ -70,8 +87,10 @@ class Copy:
             record for record in las.vlrs + las.evlrs if record.kind[0] == COPC_USER and not self.index
         ]
 
-    def write(self, stream: BinaryIO, labels_from: Callable[[int], np.ndarray]) -> None:
-        las, vlrs = self.las, self._vlrs()
+    def write(
+        self, stream: BinaryIO, labels_from: Callable[[int], np.ndarray], extras: Mapping[str, np.ndarray]
+    ) -> None:
+        las, vlrs, runs = self.las, self._vlrs(), self._labelled(labels_from, extras)
         moved: dict[Record, int] = {}
         stream.write(las.fields)
         for record, content in vlrs:
@@ -80,9 +99,9 @@ class Copy:
         stream.write(las.read(las.vlrs[-1].end if las.vlrs else len(las.fields), las.points_start))
         points_start, table = stream.tell(), []
         if self.encoder:
-            table = self.encoder.write(stream, self._labelled(labels_from))
+            table = self.encoder.write(stream, runs)
         else:
-            stream.writelines(run.data for run in self._labelled(labels_from))
+            stream.writelines(run.data for run in runs)
         tail_start = stream.tell()
         stream.writelines(self._tail())
         moved |= {record: self._moved(record.data_start, tail_start) for record in las.evlrs}
@@ -121,7 +140,9 @@ class Copy:
             vlrs.append((Record(kind, 0, 0, 0), VLR.pack(0, *kind, len(data), b"") + data))
         return vlrs
 
-    def _labelled(self, labels_from: Callable[[int], np.ndarray]) -> Iterator[np.ndarray]:
+    def _labelled(
+        self, labels_from: Callable[[int], np.ndarray], extras: Mapping[str, np.ndarray]
+    ) -> Iterator[np.ndarray]:
         with reading(self.name):
             read = self.las.point_reader()
         row = 0
@@ -129,7 +150,9 @@ class Copy:
             labels = labels_from(row)
             with reading(self.name):
                 run = read(len(labels))
-            yield self.points.label(run, labels)
+            yield self.points.label(
+                run, labels, [values[row : row + len(labels)] for values in extras.values()]
+            )
             row += len(labels)
 
     def _tail_start(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
@@ -22,7 +22,9 @@ from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
 
 SPATIAL_SUFFIXES = (*LAS_SUFFIXES, ".ply")
 SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", ".npy")
-PLY_TYPES = {"float64": "double", "int32": "int", "uint8": "uchar"}
+EXTRAS = ("Probability", "Residual", "NormalX", "NormalY", "NormalZ")  # the normals as PDAL names them
+PLY_NAMES = {"NormalX": "nx", "NormalY": "ny", "NormalZ": "nz"}
+PLY_TYPES = {"float64": "double", "float32": "float", "int32": "int", "uint8": "uchar"}
 CSV_CELLS = 1_000_000  # turned into Python numbers at a time
 
 
@@ -33,12 +35,16 @@ def write_labels(
     *,
     source: str | PathLike[str] | None = None,
     color: bool = False,
+    probabilities: np.ndarray | None = None,
+    residuals: np.ndarray | None = None,
+    normals: np.ndarray | None = None,
 ) -> None:
     """Write points (n, d) with their labels (n,) as LAS, LAZ, PLY or CSV, or the labels alone as NPY.
 
     `source` is the file that the points were read from. If it and `path` are LAS or LAZ, the output is a
     copy of it, bit for bit, plus the dimension `ClusterID`. PLY and CSV get its heights in its own unit.
-    `color` also paints each cluster in RGB. An existing file is replaced only once the new one is complete.
+    `color` also paints each cluster in RGB. A model's `probabilities_`, `residuals_` and `normals_` may be
+    added as float32 dimensions. An existing file is replaced only once the new one is complete.
 
     >>> write_labels("out.laz", X, labels, source="tile.laz")  # doctest: +SKIP
     """
@@ -46,48 +52,64 @@ def write_labels(
     points, labels = np.asarray(points, np.float64), np.asarray(labels, np.int32)
     if points.ndim != 2 or labels.shape != points.shape[:1]:
         raise ValueError(f"Expected points (n, d) and labels (n,), got {points.shape} and {labels.shape}.")
-    check_output(path, source, color=color, dimensions=points.shape[1])
+    extras = _extras(points, probabilities, residuals, normals)
+    check_output(path, source, color=color, extras=tuple(extras), dimensions=points.shape[1])
     suffix = path.suffix.lower()
     if source and _is_copy(path, source):
-        _write_copy(path, source, labels, color)
+        _write_copy(path, source, labels, color, extras)
         return
     if source and source.suffix.lower() in LAS_SUFFIXES and suffix != ".npy":
         with reading(source):
             points = with_own_heights(points, source)
     with replacing(path) as stream:
         if suffix in LAS_SUFFIXES:
-            create_las(path, stream, points, labels, compress=suffix == ".laz", color=color)
+            create_las(path, stream, points, labels, compress=suffix == ".laz", color=color, extras=extras)
         elif suffix == ".ply":
-            _write_ply(stream, _columns(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), labels, color))
+            columns = _columns(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), labels, color)
+            _write_ply(
+                stream, columns | {PLY_NAMES.get(name, name): values for name, values in extras.items()}
+            )
         elif suffix == ".csv":
-            _write_csv(stream, _columns(points, labels, color))
+            write_csv(stream, _columns(points, labels, color) | extras)
         else:
             np.save(stream, labels)
 
 
-def write_segments(path: str | PathLike[str], segments: np.ndarray) -> None:
-    """Write a model's `segments_` as CSV, one row per cluster and one column per component of a vector."""
-    columns = {}
-    for name in segments.dtype.names or ():
-        values = segments[name]
-        if values.ndim == 1:
-            columns[name] = values
-        else:
-            columns |= {f"{name}_{axis}": part for axis, part in zip(_axes(values), values.T, strict=True)}
-    with replacing(Path(path)) as stream:
-        _write_csv(stream, columns)
+def _extras(
+    points: np.ndarray,
+    probabilities: np.ndarray | None,
+    residuals: np.ndarray | None,
+    normals: np.ndarray | None,
+) -> dict[str, np.ndarray]:
+    extras = {
+        name: values
+        for name, values in zip(EXTRAS, (probabilities, residuals), strict=False)
+        if values is not None
+    }
+    if normals is not None:
+        if np.shape(normals) != points.shape or points.shape[1] > 3:
+            raise ValueError(
+                f"Expected normals of shape {points.shape} in at most 3 axes, got {np.shape(normals)}."
+            )
+        extras |= zip(EXTRAS[2:], np.pad(normals, ((0, 0), (0, 3 - points.shape[1]))).T, strict=True)
+    if wrong := [name for name, values in extras.items() if np.shape(values) != points.shape[:1]]:
+        raise ValueError(f"Expected one {wrong[0].lower()} for each of the {len(points):,} points.")
+    return {name: np.asarray(values, np.float32) for name, values in extras.items()}
 
 
-def check_output(path: Path, source: Path | None, *, color: bool, dimensions: int = 3) -> None:
+def check_output(
+    path: Path, source: Path | None, *, color: bool, extras: Sequence[str] = (), dimensions: int = 3
+) -> None:
     """Refuse an output that cannot be written, cannot hold the points, or would cost the input anything."""
     check_writable(path, SUFFIXES)
     is_copy = source is not None and _is_copy(path, source)
     if source and same_file(path, source) and (color or not is_copy):
         raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
-    if color and path.suffix.lower() == ".npy":
-        raise FileError(f"{path}: holds labels alone, with no colour. Write .laz, .las, .ply or .csv.")
+    if (color or extras) and path.suffix.lower() == ".npy":
+        missing = "colour" if color else "extra dimensions"
+        raise FileError(f"{path}: holds labels alone, with no {missing}. Write .laz, .las, .ply or .csv.")
     if source and is_copy:
-        check_copy(source, color=color, in_place=same_file(path, source))
+        check_copy(source, color=color, extras=extras, in_place=same_file(path, source))
         check_waveforms(source, path)
     elif dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES:
         raise FileError(f"{path}: cannot hold points of {dimensions} dimensions. Write .npy or .csv.")
@@ -110,7 +132,9 @@ def _is_copy(path: Path, source: Path) -> bool:
     return path.suffix.lower() in LAS_SUFFIXES and source.suffix.lower() in LAS_SUFFIXES
 
 
-def _write_copy(path: Path, source: Path, labels: np.ndarray, color: bool) -> None:
+def _write_copy(
+    path: Path, source: Path, labels: np.ndarray, color: bool, extras: dict[str, np.ndarray]
+) -> None:
     with reading(source), open_las(source) as las:
         points = las.header.point_count
     if points != len(labels):
@@ -122,18 +146,19 @@ def _write_copy(path: Path, source: Path, labels: np.ndarray, color: bool) -> No
             lambda row: labels[row:][:CHUNK],
             compress=path.suffix.lower() == ".laz",
             color=color,
+            extras=extras,
             keep_index=same_file(path, source) or path.name.lower().endswith(".copc.laz"),
         )
         copy_waveforms(source, path)
 
 
-def _axes(vectors: np.ndarray) -> Iterable[str]:
+def axis_names(vectors: np.ndarray) -> Iterable[str]:
     width = vectors.shape[1]
     return "xyz"[:width] if width <= 3 else [f"x{axis}" for axis in range(1, width + 1)]
 
 
 def _columns(points: np.ndarray, labels: np.ndarray, color: bool) -> dict[str, np.ndarray]:
-    columns = dict(zip(_axes(points), points.T, strict=True))
+    columns = dict(zip(axis_names(points), points.T, strict=True))
     if color:
         columns |= zip(("red", "green", "blue"), label_colors(labels).T, strict=True)
     return columns | {LABEL: labels}
@@ -148,7 +173,7 @@ def _write_ply(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
     stream.write(records.data)
 
 
-def _write_csv(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
+def write_csv(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
     text = TextIOWrapper(stream, encoding="ascii", newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import mmc_gpu
 from benchmarks import scans
@@ -152,6 +153,27 @@ def test_a_twin_bundle_is_one_conductor_from_end_to_end():
 
 def test_spheres_that_a_coarse_octave_fuses_stay_apart():
     assert score(mmc_gpu.datasets.make("two_spheres", 3000, noise=0.01, random_state=1)) > 0.95
+
+
+@pytest.mark.parametrize("seed", [10, 12, 19])
+def test_a_kink_that_a_coarse_octave_rounds_off_beside_a_dormer_stays(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform([0, -6], [30, 8], (8000, 2)).T
+    roof = -y * np.where(y > 0, 0.4, np.tan(np.arctan(0.4) + np.radians(8)))
+    z = np.maximum(roof, np.where(y > -2, 0.8 - abs(x - 15), -99))
+    labels = mmc_gpu.cluster(np.c_[x, y, z] + rng.normal(0, 0.04, (8000, 3)), device="cpu")
+    assert accuracy(np.where(z > roof, -1, y > 0), labels) > 0.9
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_surface_with_ripples_near_its_noise_is_whole(seed):
+    rng = np.random.default_rng(seed)
+    plan, ripples = (
+        rng.uniform(0, 200, (2, 30_000)),
+        ndimage.gaussian_filter(rng.normal(size=(201, 201)), 1.5),
+    )
+    heights = 0.05 * (4 * ndimage.map_coordinates(ripples / ripples.std(), plan) + rng.normal(size=30_000))
+    assert np.mean(mmc_gpu.cluster(np.c_[plan.T, heights], device="cpu") == 0) > 0.95
 
 
 def test_a_face_too_small_to_be_thin_at_any_scale_is_no_foliage_if_it_is_smooth():

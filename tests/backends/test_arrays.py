@@ -131,6 +131,7 @@ def test_a_cuda_tensor_is_worked_on_in_pytorchs_stream(emulator, monkeypatch):
     vars(torch).update(Tensor=Tensor, strided="strided", cuda=streams)
     monkeypatch.setitem(sys.modules, "torch", torch)
     X = Tensor(cupy.asarray(POINTS))
+    emulator.places.clear()
     with select_backend("cuda", X) as backend:
         backend.ingest(X).sum()
     assert (emulator.places, emulator.stream_pointer) == ({(0, 77)}, 0)

@@ -11,6 +11,7 @@ import mmc_gpu
 from mmc_gpu import datasets
 from mmc_gpu.cli import main
 from mmc_gpu.io import FileError, read_points, write_labels
+from tests.shapes import scenes
 
 tiled = pytest.importorskip("mmc_gpu.distributed", exc_type=ImportError)
 dask_array, distributed, laspy, pyproj = map(
@@ -124,7 +125,7 @@ def test_an_interrupted_run_resumes_without_repeating_work(client, survey, finis
     (tmp_path / "b.laz").unlink()
     again = interrupt_at("mmc_gpu.distributed._store.Store.finish")
     redone = {name for name in written if again[name] != written[name]}
-    assert redone == {"b.laz", "wrote-b.laz.npy", "first-segment.npy", "ids.npy"}
+    assert redone == {"b.laz", "wrote-b.laz.npy", "first-segment.npy", "ids.npy", "cluster-sizes.npy"}
     assert run(client, survey, tmp_path) == finished[1]
     assert np.array_equal(labels_in(tmp_path), labels_in(finished[0]))
 
@@ -220,3 +221,57 @@ def test_a_dask_array(client, tmp_path):
     assert (labels[:3] == -1).all() and datasets.accuracy(truth, labels) > 0.97
     with pytest.raises(ValueError, match="Tiling is for 2-D or 3-D spatial data"):
         tiled.cluster_array(dask_array.ones((100, 64)), tmp_path, client=client)
+
+
+def table_in(path):
+    return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="ascii")
+
+
+def test_a_roof_that_straddles_files_is_one_row_and_one_polygon(client, survey, finished, tmp_path):
+    pyogrio, shapely = map(pytest.importorskip, ["pyogrio", "shapely"])
+    reports = {"segments": tmp_path / "all.csv", "outlines": tmp_path / "all.gpkg"}
+    run(client, survey, tmp_path / "out", **reports)
+    labels, table = labels_in(tmp_path / "out"), table_in(reports["segments"])
+    assert (labels == labels_in(finished[0])).all()
+    assert table["label"].tolist() == list(range(labels.max() + 1))
+    assert (table["size"] == np.bincount(labels[labels >= 0])).all()
+    _, _, shapes, (named,) = pyogrio.raw.read(reports["outlines"], layer="surfaces", columns=["label"])
+    outlines = dict(zip(named, shapely.from_wkb(shapes), strict=True))
+    assert len(outlines) == len(named) == (table["dimension"] != 1).sum()
+
+    whole = mmc_gpu.MultiManifoldClustering(device="cpu").fit(POINTS)
+    roofs = table[(table["shape"] == "plane") & (table["slope"] < 60) & (table["size"] > 300)]
+    straddling = [row for row in roofs if np.ptp(QUARTER[labels == row["label"]])]
+    assert len(straddling) >= 2
+    for row in straddling:
+        own, outline = labels == row["label"], outlines[row["label"]]
+        twin = whole.segments_[np.bincount(whole.labels_[own] + 1).argmax() - 1]
+        assert [row[f"centroid_{axis}"] for axis in "xyz"] == pytest.approx(
+            POINTS[own].mean(axis=0), abs=0.01
+        )
+        assert row["area"] == pytest.approx(twin["area"], rel=0.08)
+        assert row["slope"] == pytest.approx(twin["slope"], abs=0.2)
+        assert len(outline.geoms) == 1
+        assert (outline ^ whole.outlines_[twin["label"]]).area < 0.1 * outline.area
+
+
+def test_a_wire_through_many_pieces_has_one_sag(client, tmp_path):
+    points, curve = scenes.wire(0, 300, 1500, 0.5, n=60_000)
+    write_labels(tmp_path / "a.laz", scenes.placed(points, 0), np.zeros(len(points)))
+    assert run(client, [tmp_path / "a.laz"], tmp_path / "out", segments=tmp_path / "a.csv").pieces > 2
+    row = np.atleast_1d(table_in(tmp_path / "a.csv"))[0]
+    assert row["shape"] == "catenary" and row["sag"] == pytest.approx(np.ptp(curve[:, 2]), rel=0.01)
+
+
+def test_a_survey_of_clutter_has_empty_reports(client, small, tmp_path):
+    reports = {"segments": tmp_path / "a.csv", "outlines": tmp_path / "a.gpkg"}
+    run(client, small, tmp_path / "out", min_cluster_size=10_000, **reports)
+    assert len(reports["segments"].read_text().splitlines()) == 1
+    assert pytest.importorskip("pyogrio").read_info(reports["outlines"], "surfaces")["features"] == 0
+
+
+def test_a_finished_survey_gains_its_table_when_asked_again(client, small, tmp_path):
+    summary = run(client, small, tmp_path / "out")
+    for name in ("a.csv", "b.csv"):
+        run(client, small, tmp_path / "out", segments=tmp_path / name)
+        assert len(table_in(tmp_path / name)) == summary.clusters

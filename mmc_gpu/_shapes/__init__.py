@@ -1,0 +1,1 @@
+"""From labels to what a surveyor delivers: shapes, measures and outlines."""

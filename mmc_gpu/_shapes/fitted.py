@@ -1,0 +1,50 @@
+"""What a fitted model knows of the geometry of its points. Only an atlas has charts to tell it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mmc_gpu._atlas.model import AtlasModel
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu._pipeline import Model
+from mmc_gpu._shapes.segments import Clusters
+from mmc_gpu._shapes.texture import Texture
+
+
+def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, count: int) -> Clusters:
+    dimensions, centre = model.dimensions(backend, labels, count), backend.to_host(cloud.centre)
+    texture = (
+        model.texture(backend, labels, dimensions)
+        if isinstance(model, AtlasModel)
+        else Texture.none(backend, len(labels))
+    )
+    return Clusters(cloud.points, labels, cloud.copies(backend), texture, dimensions, centre, cloud.scale)
+
+
+def point_offsets(
+    backend: Backend, model: Model, clusters: Clusters, table: np.ndarray
+) -> tuple[Array, Array]:
+    """Each point's distance from its curve or surface, in the user's units, and the normal there; or NaN."""
+    xp = backend.xp
+    if not (isinstance(model, AtlasModel) and len(table)):
+        return xp.full(len(clusters.points), np.nan), xp.full(clusters.points.shape, np.nan)
+    is_on, (distances, normals) = (
+        (clusters.texture.noises > 0) & (clusters.labels >= 0),
+        model.offsets(backend),
+    )
+    normals = _oriented(backend, normals, clusters, table)
+    return xp.where(is_on, distances * clusters.scale, np.nan), xp.where(is_on[:, None], normals, np.nan)
+
+
+def _oriented(backend: Backend, normals: Array, clusters: Clusters, table: np.ndarray) -> Array:
+    """Outwards on a cylinder or a sphere, and else to the side of the cluster's own normal, if it has one."""
+    xp, labels, is_round = backend.xp, clusters.labels, np.isfinite(table["radius"])[:, None]
+    centres = np.where(is_round, (table["centre"] - clusters.centre) / clusters.scale, 0)
+    axes, sides = np.nan_to_num(table["direction"]) * is_round, np.nan_to_num(table["normal"])
+    centres, axes, sides, is_round = (xp.asarray(each)[labels] for each in (centres, axes, sides, is_round))
+    outwards = (clusters.points - centres) * is_round
+    sides = sides + outwards - axes * (outwards * axes).sum(axis=1, keepdims=True)
+    # A cloud that is all one plane has lost the axis across it.
+    normals = xp.where((normals == 0).all(axis=1, keepdims=True), sides, normals)
+    return xp.where((normals * sides).sum(axis=1, keepdims=True) < 0, -normals, normals)

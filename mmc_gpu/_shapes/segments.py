@@ -1,0 +1,126 @@
+"""The table with one record for each cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmc_gpu._arrays.batches import batches
+from mmc_gpu._arrays.groups import Groups
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._shapes.choosing import choose_shapes
+from mmc_gpu._shapes.fitting import Members
+from mmc_gpu._shapes.forms import Fit
+from mmc_gpu._shapes.measures import enter_measures, upward
+from mmc_gpu._shapes.texture import Texture
+from mmc_gpu.kernels.programs import Records
+
+SAMPLE = 512  # points of a cluster that give its best flat
+PLACES = ("centroid", "centre")
+LENGTHS = ("residual", "shape_residual", "radius", "length", "sag")
+
+
+@dataclass
+class Clusters:
+    """Labelled points, which are `points * scale + centre` to the user."""
+
+    points: Array
+    labels: Array
+    copies: Array  # how many rows of the input each point stands for
+    texture: Texture
+    dimensions: Array  # of each cluster, or 0 if it is not thin
+    centre: np.ndarray
+    scale: float
+
+    def on_host(self, backend: Backend) -> Clusters:
+        points, labels, copies = map(backend.to_host, (self.points, self.labels, self.copies))
+        texture = Texture(*map(backend.to_host, vars(self.texture).values()))
+        return Clusters(
+            points, labels, copies, texture, backend.to_host(self.dimensions), self.centre, self.scale
+        )
+
+
+@dataclass
+class Segments:
+    table: np.ndarray  # in the user's coordinates
+    fits: Records[Fit] | None  # in those of the points, if they have at most three
+
+
+def empty_table(count: int, d: int) -> np.ndarray:
+    vectors = [(name, np.float64, (d,)) for name in ("centroid", "normal", "direction")]
+    fields: list[Any] = [*vectors, ("residual", np.float64), ("shape", "U8"), ("shape_residual", np.float64)]
+    fields += [("radius", np.float64), ("centre", np.float64, (d,))]
+    fields += [(name, np.float64) for name in ("length", "area", "slope", "aspect", "sag")]
+    table = np.zeros(count, [("label", np.int32), ("size", np.int64), ("dimension", np.int32), *fields])
+    for name, *_ in fields:
+        table[name] = "free" if name == "shape" else np.nan
+    table["label"] = np.arange(count)
+    return table
+
+
+def describe(backend: Backend, clusters: Clusters) -> Segments:
+    points, copies, texture = clusters.points, clusters.copies, clusters.texture
+    xp, count, d, fits = backend.xp, len(clusters.dimensions), points.shape[1], None
+    table, groups = empty_table(count, d), Groups(backend, clusters.labels, count)
+    sizes, centroids = groups.sum(copies), xp.empty((count, d))
+    for columns in batches(backend, d, 16 * len(points)):
+        centroids[:, columns] = groups.sum(points[:, columns] * copies[:, None]) / sizes[:, None]
+    table["size"], table["centroid"] = np.rint(backend.to_host(sizes)), backend.to_host(centroids)
+    dimensions, extents = backend.to_host(clusters.dimensions), backend.to_host(groups.sum(texture.shares))
+    table["dimension"] = np.where(dimensions > 0, dimensions, d)
+    for name, dimension in (("length", 1), ("area", 2)):
+        table[name] = np.where((dimensions == dimension) & (extents > 0), extents, np.nan)
+    _enter_flats(backend, table, points, groups, centroids, np.flatnonzero(dimensions))
+    if 2 <= d <= 3:
+        fits = _fit_shapes(backend, clusters, groups)
+        enter_measures(table, fits)
+    for name in PLACES:
+        table[name] = table[name] * clusters.scale + clusters.centre
+    for name in LENGTHS:
+        table[name] *= clusters.scale
+    with np.errstate(over="ignore"):
+        table["area"] = table["area"] * clusters.scale * clusters.scale
+    return Segments(table, fits)
+
+
+def _fit_shapes(backend: Backend, clusters: Clusters, groups: Groups) -> Records[Fit]:
+    xp, points, noises = backend.xp, clusters.points, clusters.texture.noises
+    if points.shape[1] == 2:
+        points = xp.concatenate([points, xp.zeros((len(points), 1))], axis=1)
+    kept = xp.flatnonzero((noises > 0)[groups.order])
+    members = Members(points, noises, groups.order[kept], xp.searchsorted(kept, groups.offsets))
+    return choose_shapes(backend, members, clusters.dimensions)
+
+
+def _enter_flats(
+    backend: Backend, table: np.ndarray, points: Array, groups: Groups, centroids: Array, thin: np.ndarray
+) -> None:
+    """The best flat of each `thin` cluster: its residual, and its direction or normal if it has one."""
+    xp, samples, d = backend.xp, groups.sample(SAMPLE), points.shape[1]
+    for batch in batches(backend, len(thin), 32 * SAMPLE * max(d, 1)):
+        rows, members = thin[batch], samples[xp.asarray(thin[batch])]
+        offsets = points.take(members, axis=0) - centroids[xp.asarray(rows)][:, None, :]
+        offsets *= ((members >= 0) / xp.sqrt((members >= 0).sum(axis=1, keepdims=True)))[:, :, None]
+        variances, first, last = map(backend.to_host, _axes(backend, offsets))
+        dimensions = table["dimension"][rows]
+        off_flat = np.arange(variances.shape[1]) >= dimensions[:, None]
+        table["residual"][rows] = np.sqrt(np.maximum((variances * off_flat).sum(axis=1), 0))
+        for name, axis, defined in (
+            ("direction", first, dimensions == 1),
+            ("normal", last, dimensions == d - 1),
+        ):
+            table[name][rows[defined]] = upward(axis)[defined]
+
+
+def _axes(backend: Backend, offsets: Array) -> tuple[Array, Array, Array]:
+    """Falling variances, and the first and last principal axes. Many dimensions have no one normal."""
+    xp, across = backend.xp, offsets.transpose(0, 2, 1)
+    if offsets.shape[2] <= SAMPLE:
+        variances, axes = xp.linalg.eigh(across @ offsets)
+    else:
+        variances, weights = xp.linalg.eigh(offsets @ across)
+        axes = across @ weights[:, :, -1:]
+        axes /= xp.sqrt((axes**2).sum(axis=1, keepdims=True)) + 1e-300
+    return variances[:, ::-1], axes[:, :, -1], axes[:, :, 0]

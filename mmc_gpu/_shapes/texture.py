@@ -1,0 +1,21 @@
+"""What a model knows of the curve or surface right around each point."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mmc_gpu._arrays.tables import Table
+from mmc_gpu._backends import Array, Backend
+
+
+@dataclass
+class Texture(Table):
+    """In the units of the points. All are 0 for a point that lies on nothing thin."""
+
+    noises: Array  # variance per normal axis
+    shares: Array  # of its cluster's area or length
+    widths: Array  # standard deviation along the shorter side of its patch, which spans any scan lines
+
+    @classmethod
+    def none(cls, backend: Backend, count: int) -> Texture:
+        return cls(*backend.xp.zeros((3, count)))
