@@ -1,6 +1,6 @@
 """Time each point's search for its nearest others, and measure the recall.
 
-python -m benchmarks.neighbors                              # 1,000,000 x 128, through FAISS
+python -m benchmarks.neighbors                              # 1,000,000 x 128, by an inverted file
 python -m benchmarks.neighbors --dim 3 --points 10000000    # the tree
 python -m benchmarks.neighbors --file embeddings.npy --metric cosine
 """

@@ -1,4 +1,4 @@
-"""Draw the README's picture: python -m benchmarks.picture docs/crossing.png"""
+"""Draw the picture of the method's page: python -m benchmarks.picture docs/crossing.png"""
 
 import sys
 

@@ -35,7 +35,7 @@ from mmc_gpu.kernels.programs import (
 SAMPLE = 48  # points of each piece
 BOTH = 2 * SAMPLE
 BENT = 2.0  # variance across a piece over its noise, from which it is no flat
-ROUND = 2.0  # variance about the shared cylinder that is allowed, over that of the noisier piece
+ROUND = 2.5  # variance about the shared cylinder that is allowed, over that of the noisier piece
 TERMS = 7
 
 

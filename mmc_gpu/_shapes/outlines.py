@@ -24,10 +24,9 @@ CATENARY_VERTICES = 65
 
 
 def kept_counts(sizes: np.ndarray, total: int) -> np.ndarray:
-    """How many of each cluster's points draw it, in a cloud of `total`."""
-    return np.minimum(
-        sizes, np.ceil(np.maximum(PER_SIDE * np.sqrt(sizes), BUDGET / max(total, 1) * sizes))
-    ).astype(int)
+    """How many of each cluster's points draw it, in a cloud or a survey's piece of `total`."""
+    shares = np.minimum(sizes / max(total, 1), 1)
+    return np.minimum(sizes, np.ceil(np.maximum(PER_SIDE * np.sqrt(sizes), BUDGET * shares))).astype(int)
 
 
 def draw_outlines(

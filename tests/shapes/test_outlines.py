@@ -98,3 +98,9 @@ def test_every_roof_of_a_town_is_a_valid_polygon_over_its_points(seed):
             shapely.contains_xy(model.outlines_[roof].buffer(0.4), *X[model.labels_ == roof, :2].T).mean()
             > 0.97
         )
+
+
+def test_the_ground_of_a_whole_survey_is_drawn_from_what_one_worker_can_hold():
+    from mmc_gpu._shapes.outlines import kept_counts
+
+    assert kept_counts(np.array([10**10, 10**8, 50]), 2_000_000).tolist() == [10**6, 200_000, 50]

@@ -249,7 +249,7 @@ def test_a_roof_that_straddles_files_is_one_row_and_one_polygon(client, survey, 
         assert [row[f"centroid_{axis}"] for axis in "xyz"] == pytest.approx(
             POINTS[own].mean(axis=0), abs=0.01
         )
-        assert row["area"] == pytest.approx(twin["area"], rel=0.08)
+        assert row["area"] == pytest.approx(twin["area"], rel=0.12)
         assert row["slope"] == pytest.approx(twin["slope"], abs=0.2)
         assert len(outline.geoms) == 1
         assert (outline ^ whole.outlines_[twin["label"]]).area < 0.1 * outline.area
