@@ -20,6 +20,7 @@ BETTER = 1.5  # a bent shape must divide the flat one's misfit by this, or the f
 # A cylinder seen over 30 degrees curves by this. Rolling ground and cambered roads do by less, and their
 # radius would mean nothing.
 LEAST_CURVING = 0.01
+DEEP = 8.0  # variance across its best flat, over its scatter; any bump on a rock fits a cylinder a little
 GUESS = 64  # points that give a start
 DIRECTIONS = 48  # tried for a cylinder's axis, about 20 degrees apart
 # Evenly over a hemisphere, after the principal axes themselves, along which a long pipe lies exactly.
@@ -81,7 +82,7 @@ def _choose_for(fit: Fit, flat: Flat, is_curve: bool, axes: Array, members: Memb
         elif turn == 2:
             _start_sphere(trial, members, cluster)
         settle(trial, members, cluster)
-        if trial.misfit < bar and _is_true_to_form(trial):
+        if trial.misfit < bar and _is_true_to_form(trial, flat):
             _copy(fit, trial)
             bar = trial.misfit / BETTER if turn == 0 else trial.misfit
         if bar < 1:  # nothing does better than the noise
@@ -101,9 +102,10 @@ def _copy(fit: Fit, other: Fit) -> None:
 
 
 @routine
-def _is_true_to_form(fit: Fit) -> bool:
+def _is_true_to_form(fit: Fit, flat: Flat) -> bool:
     if fit.form == CYLINDER or fit.form == SPHERE:
-        return fit.share >= EXPLAINED_IF_ROUND and fit.values[4] > 0 and fit.curving >= LEAST_CURVING
+        is_round = fit.curving >= LEAST_CURVING and flat.variances[2] > DEEP * fit.scatter
+        return fit.share >= EXPLAINED_IF_ROUND and fit.values[4] > 0 and is_round
     hangs = fit.values[4] > 0 and abs(fit.values[5]) < 1  # and more down than aside
     return fit.share >= EXPLAINED and (hangs or fit.form != CATENARY)
 

@@ -102,13 +102,13 @@ def settle(fit: Fit, members: Members, cluster: int) -> None:
 def _judge(fit: Fit, members: Members, cluster: int) -> None:
     count, normal, p = count_of(members, cluster, SAMPLE), floats(3), fit.values
     limit, explained, squares, misfit = ON_CURVE if _is_curve(fit) else ON_SURFACE, 0, 0.0, 0.0
-    fit.low, fit.high = math.inf, -math.inf
+    fit.low, fit.high, precision = math.inf, -math.inf, 0.0
     for slot in range(count):
         point = member_at(members, cluster, slot, count)
         u, v, w = _coordinates(fit, members.points[point])
         first, second = offsets(fit.form, p, u, v, w)
         squared = (first**2 + second**2) * fit.scale**2
-        squares += squared
+        squares, precision = squares + squared, precision + 1 / members.noises[point]
         misfit += squared / members.noises[point] if squared <= limit * members.noises[point] else limit
         if squared <= limit * members.noises[point]:
             if fit.form == SPHERE:
@@ -128,5 +128,5 @@ def _judge(fit: Fit, members: Members, cluster: int) -> None:
                 u += ahead  # to its foot on the axis
             explained, fit.low, fit.high = explained + 1, min(fit.low, u), max(fit.high, u)
     fit.share, fit.residual = explained / count, math.sqrt(squares / count)
-    fit.misfit = misfit / (count * (1 + _is_curve(fit)))
+    fit.misfit, fit.scatter = misfit / (count * (1 + _is_curve(fit))), misfit / precision
     fit.curving = 1 - math.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) / (explained * abs(p[4]))

@@ -34,6 +34,7 @@ class Fit(Record):
     share: float  # of the points that it explains within their noise
     residual: float  # root mean square distance
     misfit: float  # mean squared distance over what the noise would give, with strays capped
+    scatter: float  # the same as a squared length, with each point weighted by its precision
     low: float  # of u, among the points that it explains
     high: float
     curving: float  # one less the length of the mean normal

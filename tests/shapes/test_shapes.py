@@ -130,6 +130,11 @@ def test_no_shape_is_forced(name):
     assert found["area" if found["dimension"] == 2 else "length"] > 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bump_hardly_deeper_than_its_noise_has_no_radius(seed):
+    assert np.isnan(largest(placed(pipe(seed, 0.1, 0.1, 55, 300), seed), n_clusters=1)["radius"])
+
+
 def test_what_clings_to_a_pipe_does_not_change_its_radius():
     points = pipe(0, 0.15, 2, 180)
     points[np.abs(points[:, 0] - 0.4) < 0.15, 1:] *= 1.15  # a sleeve
