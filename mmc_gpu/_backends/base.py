@@ -27,6 +27,9 @@ class Backend(Protocol):
     def run(self, program: Callable[..., None], *arguments: Any) -> None:
         """Run a program of `mmc_gpu.kernels.programs`' language."""
 
+    def share_rows(self, work: Callable[[slice], None], count: int, stretch: int) -> None:
+        """Call array code on all `count` rows: at once, or by stretches if those can run side by side."""
+
     def ingest(self, X: Any) -> Array:
         """A user's array as one of ours, with its own shape and a real dtype. It may share X's memory."""
 

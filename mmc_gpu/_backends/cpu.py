@@ -15,7 +15,8 @@ from threadpoolctl import ThreadpoolController
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
 from mmc_gpu._backends.memory import host_memory
-from mmc_gpu.kernels._threads import renew_after_fork
+from mmc_gpu.kernels._kernel import share_out
+from mmc_gpu.kernels._threads import renew_after_fork, thread_limit
 from mmc_gpu.kernels.programs import on_cpu
 
 
@@ -33,6 +34,20 @@ class CpuBackend:
 
     def run(self, program: Callable[..., None], *arguments: Any) -> None:
         on_cpu.run(program, *arguments)
+
+    def share_rows(self, work: Callable[[slice], None], count: int, stretch: int) -> None:
+        """Each thread has BLAS and the kernels to itself, since their idle helpers would spin."""
+        if count <= stretch:
+            return work(slice(0, count))
+        parts = -(-count // stretch)
+
+        def run(first: int, last: int) -> None:
+            with thread_limit(1):
+                for part in range(first, last):
+                    work(slice(count * part // parts, count * (part + 1) // parts))
+
+        with _blas_turn(), _thread_pools().limit(limits=1, user_api="blas"):
+            share_out(run, 0, parts, seconds_per_item=1.0)
 
     def ingest(self, X: Any) -> Array:
         return arrays.to_host(arrays.as_numbers(X))
@@ -64,7 +79,7 @@ class CpuBackend:
         self.libraries["kmeans"] = "scikit-learn"
         # Threads would add up the centres in the order they finish. The caller fills empty clusters.
         with (
-            _kmeans_turn(),
+            _blas_turn(),
             _thread_pools().limit(limits=1),
             warnings.catch_warnings(action="ignore", category=UserWarning),
         ):
@@ -78,12 +93,12 @@ def _ignore_own_warnings() -> None:
 
 
 @functools.cache
-def _kmeans_turn() -> threading.Lock:
+def _blas_turn() -> threading.Lock:
     """BLAS's thread count belongs to the process. Overlapping limits would leave it at 1 for good."""
     return threading.Lock()
 
 
-renew_after_fork(_kmeans_turn)
+renew_after_fork(_blas_turn)
 
 
 @functools.cache

@@ -114,6 +114,9 @@ class CudaBackend:
     def run(self, program: Callable[..., None], *arguments: Any) -> None:
         self._launcher.run(program, *arguments)
 
+    def share_rows(self, work: Callable[[slice], None], count: int, stretch: int) -> None:
+        work(slice(0, count))
+
     def ingest(self, X: Any) -> Array:
         return self.xp.asarray(arrays.as_numbers(X))
 

@@ -11,6 +11,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Team, items, program, routine, width
 
 TRAINING_ROUNDS = 4  # of k-means; more hardly raise the recall
+ASKERS = 400  # to a cell in one stretch of queries, so that a product outweighs the cost of calling it
 
 
 class CellFile:
@@ -32,11 +33,19 @@ class CellFile:
 
     def search(self, queries: Array, k: int, probes: int) -> Array:
         """The ids of each query's `k` nearest points in its `probes` nearest cells, in any order, or -1."""
+        ids, squared = _empty_heaps(self._backend, len(queries), k)
+        self._backend.share_rows(
+            lambda rows: self._visit(queries[rows], probes, ids[rows], squared[rows]),
+            len(queries),
+            ASKERS * len(self._centres) // probes,
+        )
+        return ids
+
+    def _visit(self, queries: Array, probes: int, ids: Array, squared: Array) -> None:
         backend, xp = self._backend, self._backend.xp
         visits = Groups(backend, self._nearest_cells(queries, probes).ravel(), len(self._centres))
         askers, spans = visits.order // probes, pairwise(visits.offsets.tolist())
         del visits
-        ids, squared = _empty_heaps(backend, len(queries), k)
         for centre, members, (start, stop) in zip(self._centres, self._members, spans, strict=True):
             for batch in batches(
                 backend, stop - start if len(members) else 0, 4 * (len(members) + len(centre))
@@ -47,7 +56,6 @@ class CellFile:
                 asking -= centre
                 norms = xp.einsum("ij,ij->i", asking, asking), xp.einsum("ij,ij->i", held, held)
                 backend.run(_keep_nearest, asking @ held.T, *norms, rows, members, ids, squared)
-        return ids
 
     def _nearest_cells(self, queries: Array, count: int) -> Array:
         backend, xp, centres = self._backend, self._backend.xp, self._centres

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.select import select_backend
+from mmc_gpu._search import cells
 from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
 from mmc_gpu._search.neighbors import build_index, nearest_others, self_first
 
@@ -142,3 +143,13 @@ def test_neighbour_tables_past_two_billion_entries():
         ids, _ = build_index(backend, line).query(line, 32)
         for row in (2**26 - 1, 2**26, 2**26 + 40):  # their entries lie on both sides of 2**31
             assert sorted(backend.to_host(ids[row])) == list(range(row - 16, row + 16))
+
+
+def test_an_inverted_file_answers_alike_in_any_stretches(backend, monkeypatch):
+    xp, X = backend.xp, np.random.default_rng(0).normal(size=(900, 20)).astype(np.float32)
+    file, found = cells.CellFile(backend, xp.asarray(X), xp.asarray(X), 6), []
+    for askers in (10_000, 70):
+        monkeypatch.setattr(cells, "ASKERS", askers)
+        found.append(np.sort(backend.to_host(file.search(xp.asarray(X), 5, 6))))
+    expected = np.sort(np.argsort(np.linalg.norm(X[:, None] - X, axis=2))[:, :5])
+    assert (np.array(found) == expected).all()
