@@ -1,4 +1,4 @@
-"""Every kernel twice: `job.cu` for CUDA and `job.py` for Numba, under one name and one signature.
+"""Twins: `job.cu` for CUDA and `job.py` for Numba, under one name and one signature. See docs/kernels.md.
 
 A kernel's first argument is the number of items it works on. Arrays are C-contiguous and belong to the
 caller, outputs included. Widths that vary are passed as integers, since CUDA sees only pointers. An

@@ -190,7 +190,10 @@ def test_the_command_starts_a_cluster_or_uses_one(client, small, tmp_path, capsy
     command = ["cluster", *map(str, small), "--device", "cpu", "--color", "-o"]
     assert main([*command, str(tmp_path / "remote"), "--scheduler", client.scheduler.address]) == 0
     assert "6,000" in capsys.readouterr().out
-    assert main([*command, str(tmp_path / "local"), "--tiled", "--workers", "1"]) == 0
+    reports = ["--segments", str(tmp_path / "local" / "all.csv"), "--outlines", str(tmp_path / "all.gpkg")]
+    assert main([*command, str(tmp_path / "local"), "--tiled", "--workers", "1", *reports]) == 0
+    assert len(table_in(tmp_path / "local" / "all.csv")) == labels_in(tmp_path / "local").max() + 1
+    assert (tmp_path / "all.gpkg").stat().st_size
     assert np.array_equal(labels_in(tmp_path / "local"), labels_in(tmp_path / "remote"))
     assert laspy.read(tmp_path / "local" / "a.laz").red.any()
 
