@@ -194,6 +194,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def outlines_(self, backend: Backend) -> np.ndarray:
         from mmc_gpu._shapes.outlines import draw_outlines
 
+        if self.metric == "cosine":
+            raise ValueError('There are no outlines with metric="cosine", which moves the points.')
         return draw_outlines(backend, self._clusters, self._segments)
 
     @property

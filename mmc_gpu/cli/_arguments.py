@@ -42,6 +42,8 @@ def _conflict(arguments: argparse.Namespace) -> str | None:
         return f"{given(NEEDS_TILED)} can only be used with --tiled."
     if arguments.tiled and given(NEEDS_ONE_FILE):
         return f"{given(NEEDS_ONE_FILE)} cannot be used with --tiled."
+    if arguments.outlines and arguments.metric == "cosine":
+        return "--outlines cannot be used with --metric cosine, which moves the points."
     if arguments.scheduler and (arguments.workers or arguments.worker_memory):
         return (
             "--workers and --worker-memory size a local cluster; with --scheduler, the workers exist already."

@@ -51,8 +51,10 @@ def write_outline_parts(
     with replacing(path) as stream, tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         draft = Path(folder) / "outlines.gpkg"
-        if path.exists():
+        if path.exists() and path.stat().st_size:
             shutil.copyfile(path, draft)
+            with reading(path):  # the writer would start afresh on a file that it cannot open
+                pyogrio.list_layers(draft)
         for index, (segments, outlines) in enumerate(parts):
             shapes = shapely.to_wkb(
                 shapely.transform(outlines, lambda places: places / heights, include_z=True)

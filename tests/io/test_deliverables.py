@@ -120,6 +120,30 @@ def test_another_database_is_not_overwritten(model, tmp_path):
     assert path.read_bytes() == before
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_damaged_geopackage_is_left_for_repair(model, tmp_path):
+    write_outlines(path := tmp_path / "a.gpkg", model.segments_, model.outlines_)
+    path.write_bytes(before := path.read_bytes()[:5000])
+    with pytest.raises(FileError, match="corrupt"):
+        write_outlines(path, model.segments_, model.outlines_)
+    assert path.read_bytes() == before
+
+
+def test_directions_have_no_outlines(tmp_path):
+    with pytest.raises(SystemExit, match="2"):
+        cluster(
+            scan(tmp_path / "in.las"),
+            "-o",
+            tmp_path / "a.npy",
+            "--outlines",
+            tmp_path / "a.gpkg",
+            "--metric",
+            "cosine",
+        )
+    with pytest.raises(ValueError, match="cosine"):
+        _ = MultiManifoldClustering(2, metric="cosine", device="cpu").fit(X[:300] - UTM).outlines_
+
+
 def test_outlines_of_an_embedding_are_refused_before_any_work(tmp_path, capsys):
     np.save(tmp_path / "in.npy", np.random.default_rng(0).normal(size=(50, 9)))
     assert cluster(tmp_path / "in.npy", "-o", tmp_path / "out.npy", "--outlines", tmp_path / "a.gpkg") == 1

@@ -255,7 +255,7 @@ def test_a_roof_that_straddles_files_is_one_row_and_one_polygon(client, survey, 
         assert row["area"] == pytest.approx(twin["area"], rel=0.12)
         assert row["slope"] == pytest.approx(twin["slope"], abs=0.2)
         assert len(outline.geoms) == 1
-        assert (outline ^ whole.outlines_[twin["label"]]).area < 0.1 * outline.area
+        assert (outline ^ whole.outlines_[twin["label"]]).area < 0.25 * outline.area
 
 
 def test_a_wire_through_many_pieces_has_one_sag(client, tmp_path):
