@@ -6,6 +6,7 @@ The patches would not do as tiles: they have settled on chance clumps, and come 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import accumulate
@@ -14,7 +15,7 @@ from mmc_gpu._atlas.patches import Patch, take_samples
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import fill_with_nearest, tree_over
-from mmc_gpu.kernels.programs import Records, Team, items, program, width
+from mmc_gpu.kernels.programs import Records, Team, items, program, routine, width
 
 TILE = 32  # points, at least
 PATCHES = 1.5  # to a tile, at least, so that it spans several scan lines
@@ -23,6 +24,20 @@ STEPS = 2**24  # in one tile, for a running total that does not round
 # that of a square or a pentagon. Then the points' worth of spread that is lost to the tile's own mean.
 FILLING, SPENT = (12**0.5, 12.1), (0.6, 1.4)
 SHARE, THICKNESS = range(2)
+# A few tiles do not even out each other's errors. So a small cluster is tiled several times, each time with
+# other borders, as often as its points fit into EVEN.
+TILINGS, EVEN = 3, 1500
+STRAY = 9.0  # squared standard deviations from a tile's centre; an even triangle's corners are at 8
+
+
+class Layout(NamedTuple):
+    """The rows to be tiled: each cluster's points in order, once for each of its tilings."""
+
+    labels: Array
+    order: Array
+    offsets: Array  # of each cluster in `order`
+    tilings: Array
+    ends: Array  # of each cluster's rows
 
 
 def measure_tiles(
@@ -33,52 +48,50 @@ def measure_tiles(
     The points are in space-filling order. A bundle of wires is thicker than the patches on each strand.
     """
     xp, groups = backend.xp, Groups(backend, labels, len(dimensions))
-    order, results = groups.order[int(groups.offsets[0]) :], xp.zeros((len(points), 2))
-    if not len(order):
+    first, results = int(groups.offsets[0]), xp.zeros((len(points), 2))
+    if first == len(points):
         return results
-    rows, is_site = xp.empty((len(order), points.shape[1] + 1)), xp.empty(len(order), bool)
-    backend.run(_line_up, points, labels, patch_sizes, order, rows, xp.empty(len(order), xp.int64), is_site)
-    sites, owners = rows[is_site], xp.full(len(order), -1, xp.int32)
+    tilings = xp.clip(EVEN // xp.maximum(groups.sizes, 1), 1, TILINGS)
+    ends = xp.cumsum(tilings * groups.sizes)
+    layout, count = Layout(labels, groups.order[first:], groups.offsets - first, tilings, ends), int(ends[-1])
+    rows, is_site = xp.empty((count, points.shape[1] + 1)), xp.empty(count, bool)
+    backend.run(
+        _line_up, points, patch_sizes, layout, xp.zeros(len(layout.order) + 1, xp.int64), rows, is_site
+    )
+    sites, owners = rows[is_site], xp.full(count, -1, xp.int32)
     fill_with_nearest(backend, tree_over(backend, sites), rows, owners)
     tiles, sizes = Records.empty(xp, Patch, len(sites), points.shape[1]), xp.empty(len(sites), xp.int32)
-    backend.run(
-        _measure,
-        rows,
-        owners,
-        dimensions.astype(xp.int32),
-        order,
-        tiles,
-        sizes,
-        xp.zeros((len(sites), 2)),
-        results,
-    )
+    each = xp.zeros((len(sites), 2))
+    backend.run(_measure, rows, owners, dimensions.astype(xp.int32), layout, tiles, sizes, each, results)
     return results
+
+
+@routine
+def _row_of(layout: Layout, at: int, tiling: int) -> int:
+    cluster = layout.labels[layout.order[at]]
+    start, stop = layout.offsets[cluster], layout.offsets[cluster + 1]
+    return layout.ends[cluster] - (tiling + 1) * (stop - start) + at - start
 
 
 @program
 def _line_up(
-    team: Team,
-    points: Array,
-    labels: Array,
-    patch_sizes: Array,
-    order: Array,
-    rows: Array,
-    steps: Array,
-    is_site: Array,
+    team: Team, points: Array, patch_sizes: Array, layout: Layout, steps: Array, rows: Array, is_site: Array
 ) -> None:
-    """Clusters lie apart along a last axis, and every so many of their points start a tile."""
-    for at in items(team, len(order)):
-        for axis in range(width(points)):
-            rows[at, axis] = points[order[at], axis]
-        rows[at, width(points)] = labels[order[at]] * APART
-        steps[at] = int(STEPS / max(PATCHES * patch_sizes[order[at]], TILE))
+    """Tilings lie apart along a last axis, and every so many of their points start a tile."""
+    for at in items(team, len(layout.order)):
+        steps[at + 1] = int(STEPS / max(PATCHES * patch_sizes[layout.order[at]], TILE))
     accumulate(team, steps)
-    for at in items(team, len(order)):
-        is_site[at] = (
-            at == 0
-            or labels[order[at]] != labels[order[at - 1]]
-            or steps[at] // STEPS > steps[at - 1] // STEPS
-        )
+    for at in items(team, len(layout.order)):
+        point = layout.order[at]
+        cluster = layout.labels[point]
+        start, stop = steps[layout.offsets[cluster]], steps[layout.offsets[cluster + 1]]
+        for tiling in range(layout.tilings[cluster]):
+            row = _row_of(layout, at, tiling)
+            for axis in range(width(points)):
+                rows[row, axis] = points[point, axis]
+            rows[row, width(points)] = (cluster * TILINGS + tiling) * APART
+            lead = STEPS - 1 - start - min(stop - start, STEPS) * tiling // layout.tilings[cluster]
+            is_site[row] = (steps[at + 1] + lead) // STEPS > (steps[at] + lead) // STEPS
 
 
 @program
@@ -87,7 +100,7 @@ def _measure(
     rows: Array,
     owners: Array,
     dimensions: Array,
-    order: Array,
+    layout: Layout,
     tiles: Records[Patch],
     sizes: Array,
     each: Array,
@@ -96,15 +109,40 @@ def _measure(
     take_samples(team, tiles, owners, sizes)
     for row in items(team, len(tiles)):
         tile = tiles[row]
-        dimension = dimensions[int(rows[tile.members[0], width(rows) - 1] / APART)] if tile.sampled > 2 else 0
-        if 1 <= dimension <= 2 and dimension < len(tile.extent.centre):
-            fit_flat(tile.extent, rows, tile.members, tile.sampled)
-            variances, extent = tile.extent.variances, FILLING[dimension - 1]
-            for axis in range(dimension):
+        if tile.sampled <= 2:
+            continue
+        tile.dimension = dimensions[int(rows[tile.members[0], width(rows) - 1] / APART) // TILINGS]
+        if 1 <= tile.dimension <= 2 and tile.dimension < len(tile.extent.centre):
+            _fit_without_strays(tile, rows)
+            variances, extent = tile.extent.variances, FILLING[tile.dimension - 1]
+            for axis in range(tile.dimension):
                 extent *= math.sqrt(variances[axis] - variances[len(variances) - 1])  # less the noise
-            each[row, SHARE] = extent * tile.sampled / (tile.sampled - SPENT[dimension - 1]) / tile.size
-            for axis in range(1, len(variances) if dimension == 1 else 0):
+            each[row, SHARE] = extent * tile.sampled / (tile.sampled - SPENT[tile.dimension - 1]) / tile.size
+            for axis in range(1, len(variances) if tile.dimension == 1 else 0):
                 each[row, THICKNESS] += variances[axis] / (len(variances) - 1)
-    for at in items(team, len(order)):
-        for column in range(2 if owners[at] >= 0 else 0):
-            results[order[at], column] = each[owners[at], column]
+    for at in items(team, len(layout.order)):
+        point = layout.order[at]
+        tilings = layout.tilings[layout.labels[point]]
+        for tiling in range(tilings):
+            owner = owners[_row_of(layout, at, tiling)]
+            for column in range(2 if owner >= 0 else 0):
+                results[point, column] += each[owner, column] / tilings
+
+
+@routine
+def _fit_without_strays(tile: Patch, rows: Array) -> None:
+    """A twig in a roof's plane would add the whole gap between them to its area."""
+    flat, kept = tile.extent, 0
+    fit_flat(flat, rows, tile.members, tile.sampled)
+    for slot in range(tile.sampled):
+        distance = 0.0
+        for axis in range(tile.dimension):
+            along = 0.0
+            for a in range(len(flat.centre)):
+                along += flat.frame[axis, a] * (rows[tile.members[slot], a] - flat.centre[a])
+            distance += along * along / (flat.variances[axis] + 1e-300)
+        if distance < STRAY:
+            tile.members[kept], kept = tile.members[slot], kept + 1
+    if kept < tile.sampled:
+        tile.sampled = kept
+        fit_flat(flat, rows, tile.members, kept)

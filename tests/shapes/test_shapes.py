@@ -55,6 +55,24 @@ def test_an_l_has_its_own_area_and_not_its_hulls(n, seed):
     assert found["area"] == pytest.approx(64, rel=0.05)
 
 
+def area_errors(faces):
+    """Of squares of 100 square metres, which lie far enough apart to be a cluster each."""
+    X = np.concatenate(
+        [any_turn(at).apply(face) + np.array([60 * at, 0, 0]) for at, face in enumerate(faces)]
+    )
+    return MultiManifoldClustering(device="cpu").fit(placed(X, 0)).segments_["area"][: len(faces)] / 100 - 1
+
+
+def test_small_faces_have_their_areas():
+    errors = area_errors([sheet(seed, 400) for seed in range(100)])
+    assert np.sqrt(np.mean(errors**2)) < 0.033 and np.abs(errors).max() < 0.1
+
+
+def test_strays_in_the_plane_of_a_face_add_no_area():
+    strays = np.c_[[11, 11, 5, 5, -1, -1], [2, 8, -1, 11, 2, 8], np.zeros(6)]
+    assert abs(area_errors([np.r_[sheet(seed, 2000), strays] for seed in range(40)]).mean()) < 0.015
+
+
 @pytest.mark.parametrize(
     ("east", "north", "aspect"), [(0, 1, 180), (0, -1, 0), (-1, 0, 90), (0.6, 0.8, 216.87)]
 )

@@ -242,20 +242,23 @@ def test_a_roof_that_straddles_files_is_one_row_and_one_polygon(client, survey, 
     outlines = dict(zip(named, shapely.from_wkb(shapes), strict=True))
     assert len(outlines) == len(named) == (table["dimension"] != 1).sum()
 
-    whole = mmc_gpu.MultiManifoldClustering(device="cpu").fit(POINTS)
     roofs = table[(table["shape"] == "plane") & (table["slope"] < 60) & (table["size"] > 300)]
-    straddling = [row for row in roofs if np.ptp(QUARTER[labels == row["label"]])]
-    assert len(straddling) >= 2
+    straddling, errors = [row for row in roofs if np.ptp(QUARTER[labels == row["label"]])], []
+    assert len(straddling) >= 5
     for row in straddling:
         own, outline = labels == row["label"], outlines[row["label"]]
-        twin = whole.segments_[np.bincount(whole.labels_[own] + 1).argmax() - 1]
+        face = POINTS[np.bincount(TRUTH[own] + 1).argmax() - 1 == TRUTH]
+        upright = abs(np.linalg.eigh(np.cov(face.T))[1][2, 0])
+        hull = shapely.MultiPoint(face[:, :2]).convex_hull  # every face is convex
+        # By Efron's identity, a hull lacks as much of the area as its corners are of the points.
+        area = hull.area / upright / (1 - len(hull.exterior.coords) / len(face))
+        errors.append(row["area"] / area - 1)
         assert [row[f"centroid_{axis}"] for axis in "xyz"] == pytest.approx(
             POINTS[own].mean(axis=0), abs=0.01
         )
-        assert row["area"] == pytest.approx(twin["area"], rel=0.12)
-        assert row["slope"] == pytest.approx(twin["slope"], abs=0.2)
-        assert len(outline.geoms) == 1
-        assert (outline ^ whole.outlines_[twin["label"]]).area < 0.25 * outline.area
+        assert row["slope"] == pytest.approx(np.degrees(np.arccos(upright)), abs=0.2)
+        assert len(outline.geoms) == 1 and (outline & hull).area > 0.85 * (outline | hull).area
+    assert np.abs(errors).max() < 0.1 and abs(np.mean(errors)) < 0.03
 
 
 def test_a_wire_through_many_pieces_has_one_sag(client, tmp_path):
