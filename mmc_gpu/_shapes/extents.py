@@ -10,19 +10,22 @@ from typing import NamedTuple
 
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import accumulate
-from mmc_gpu._atlas.flats import fit_flat
-from mmc_gpu._atlas.patches import Patch, take_samples
+from mmc_gpu._atlas.flats import along, fit_flat
+from mmc_gpu._atlas.patches import SAMPLE, Patch, take_samples
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import fill_with_nearest, tree_over
-from mmc_gpu.kernels.programs import Records, Team, items, program, routine, width
+from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
 TILE = 32  # points, at least
 PATCHES = 1.5  # to a tile, at least, so that it spans several scan lines
 STEPS = 2**24  # in one tile, for a running total that does not round
 # A tile's length or area over the product of its standard deviations: exact for an even stretch, and about
 # that of a square or a pentagon. Then the points' worth of spread that is lost to the tile's own mean.
-FILLING, SPENT = (12**0.5, 12.1), (0.6, 1.4)
+FILLING, SPENT = (12**0.5, 12.15), (0.6, 1.4)
+# Random points lose that to their clumps, but a grid has none, and gains a little from ragged borders.
+# The way to a point's nearest neighbour, in spacings, tells them apart.
+SPENT_ON_GRID, RANDOM_STEP, GRID_STEP, PROBES = -0.6, 0.6, 1.0, 4
 SHARE, THICKNESS = range(2)
 # A few tiles do not even out each other's errors. So a small cluster is tiled several times, each time with
 # other borders, as often as its points fit into EVEN.
@@ -113,11 +116,15 @@ def _measure(
             continue
         tile.dimension = dimensions[int(rows[tile.members[0], width(rows) - 1] / APART) // TILINGS]
         if 1 <= tile.dimension <= 2 and tile.dimension < len(tile.extent.centre):
-            _fit_without_strays(tile, rows)
+            places = floats(SAMPLE, 2)
+            _fit_without_strays(tile, rows, places)
             variances, extent = tile.extent.variances, FILLING[tile.dimension - 1]
             for axis in range(tile.dimension):
                 extent *= math.sqrt(variances[axis] - variances[len(variances) - 1])  # less the noise
-            each[row, SHARE] = extent * tile.sampled / (tile.sampled - SPENT[tile.dimension - 1]) / tile.size
+            spent = SPENT[tile.dimension - 1]
+            if tile.dimension == 2 and extent > 0:
+                spent += (SPENT_ON_GRID - spent) * _evenness(places, tile.sampled, extent)
+            each[row, SHARE] = extent * tile.sampled / (tile.sampled - spent) / tile.size
             for axis in range(1, len(variances) if tile.dimension == 1 else 0):
                 each[row, THICKNESS] += variances[axis] / (len(variances) - 1)
     for at in items(team, len(layout.order)):
@@ -130,19 +137,31 @@ def _measure(
 
 
 @routine
-def _fit_without_strays(tile: Patch, rows: Array) -> None:
-    """A twig in a roof's plane would add the whole gap between them to its area."""
+def _fit_without_strays(tile: Patch, rows: Array, places: Array) -> None:
+    """A twig in a roof's plane would add the gap between them to its area. `places` gets the others."""
     flat, kept = tile.extent, 0
     fit_flat(flat, rows, tile.members, tile.sampled)
     for slot in range(tile.sampled):
         distance = 0.0
         for axis in range(tile.dimension):
-            along = 0.0
-            for a in range(len(flat.centre)):
-                along += flat.frame[axis, a] * (rows[tile.members[slot], a] - flat.centre[a])
-            distance += along * along / (flat.variances[axis] + 1e-300)
+            places[kept, axis] = along(flat.frame[axis], rows[tile.members[slot]], flat.centre)
+            distance += places[kept, axis] ** 2 / (flat.variances[axis] + 1e-300)
         if distance < STRAY:
             tile.members[kept], kept = tile.members[slot], kept + 1
     if kept < tile.sampled:
         tile.sampled = kept
         fit_flat(flat, rows, tile.members, kept)
+
+
+@routine
+def _evenness(places: Array, count: int, area: float) -> float:
+    """From 0 for points at random to 1 for a grid."""
+    step = 0.0
+    for probe in range(PROBES):
+        at, nearest = (2 * probe + 1) * count // (2 * PROBES), math.inf
+        for other in range(count):
+            if other != at:
+                squared = (places[other, 0] - places[at, 0]) ** 2 + (places[other, 1] - places[at, 1]) ** 2
+                nearest = min(nearest, squared)
+        step += math.sqrt(nearest * count / area) / PROBES
+    return min(max((step - RANDOM_STEP) / (GRID_STEP - RANDOM_STEP), 0.0), 1.0)

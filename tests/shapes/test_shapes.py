@@ -68,6 +68,14 @@ def test_small_faces_have_their_areas():
     assert np.sqrt(np.mean(errors**2)) < 0.033 and np.abs(errors).max() < 0.1
 
 
+@pytest.mark.parametrize(
+    ("lines", "steps", "within"), [(20, 20, 0.02), (60, 60, 0.02), (45, 90, 0.05), (30, 300, 0.02)]
+)
+def test_a_regular_scan_has_the_area_of_a_random_one(lines, steps, within):
+    x, y = np.meshgrid(*((np.arange(count) + 0.5) * 10 / count for count in (steps, lines)))
+    assert abs(area_errors([np.c_[x.ravel(), y.ravel(), 0 * x.ravel()]] * 8).mean()) < within
+
+
 def test_strays_in_the_plane_of_a_face_add_no_area():
     strays = np.c_[[11, 11, 5, 5, -1, -1], [2, 8, -1, 11, 2, 8], np.zeros(6)]
     assert abs(area_errors([np.r_[sheet(seed, 2000), strays] for seed in range(40)]).mean()) < 0.015
