@@ -12,6 +12,7 @@ from mmc_gpu._atlas.flats import variance_along
 from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.patches import EXACT, Patch, noise_of, roughness
 from mmc_gpu._atlas.pieces import SHADOW, compare, meet_at_crease
+from mmc_gpu._atlas.seeds import THIN
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_max, clear, items, routine
 
@@ -85,6 +86,7 @@ class Overlap(Record):
     share: float  # of the fine piece's cells
     span: float  # its length over that of the coarse piece in the same direction
     girth: float  # its variance across that direction, over the coarse piece's about its charts
+    is_slender: bool  # it would be a curve itself, if it were seen whole
     fits: bool  # it lies on the coarse charts within its own noise, and at no angle
     is_smoothed: bool  # it departs from them only as an instrument's lines and steps do
     is_step: bool  # as steps in particular do
@@ -236,6 +238,7 @@ def _judge(layers: Layers, overlap: Overlap, fine: int, coarse: int) -> None:
     length = variance_along(large.extent.covariance, small.extent.frame[0])
     overlap.span = math.sqrt(small.extent.variances[0] / (abs(length) + 1e-300))
     overlap.girth = small.extent.variances[1] / (large.noise * (len(small.extent.centre) - 1) + 1e-300)
+    overlap.is_slender = small.extent.variances[1] < THIN**2 * small.extent.variances[0]
     overlap.is_narrow = total(verdict.mixing) > (1 - RESOLVED) * total(verdict.covered)
     overlap.is_step, overlap.is_slice = (
         total(verdict.is_step) > 0,

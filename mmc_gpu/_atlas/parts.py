@@ -84,6 +84,11 @@ def _is_stretch(overlap: Overlap, whole: Whole) -> bool:
 
 @routine
 def _is_length(overlap: Overlap) -> bool:
-    """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires."""
-    is_as_thick = overlap.is_smoothed if overlap.fine_dimension == 1 else overlap.girth > GIRTH
-    return overlap.coarse_dimension == 1 and is_as_thick
+    """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires.
+
+    So is a row of panels or tanks, but those are about as wide as they are long.
+    """
+    is_strip = overlap.girth > GIRTH and overlap.is_slender
+    return overlap.coarse_dimension == 1 and (
+        overlap.is_smoothed if overlap.fine_dimension == 1 else is_strip
+    )

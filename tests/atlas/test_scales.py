@@ -10,6 +10,7 @@ from benchmarks.scans import grid, labelled, wire
 from mmc_gpu import MultiManifoldClustering
 from mmc_gpu.datasets import accuracy
 from tests.atlas.test_cluster import flat
+from tests.shapes.scenes import ball
 
 
 def worst_overlap(truth, labels):
@@ -188,6 +189,19 @@ def test_level_roofs_a_street_apart_are_no_sheet(seed):
     corners = [[20 * i, 20 * j, 0.3 * ((3 * i + 5 * j) % 4)] for i in range(5) for j in range(5)]
     roofs = [flat(300, corner, [5, 0, 0], [0, 5, 0], seed=seed + at) for at, corner in enumerate(corners)]
     assert score(labelled(roofs, seed, 0.03)) > 0.99
+
+
+@pytest.mark.parametrize("pitch", [15, 30, 60])
+@pytest.mark.parametrize("kind", ["panels", "tanks"])
+def test_things_in_a_row_are_no_pipe(kind, pitch):
+    things = [
+        ball(at, 5, n=400) if kind == "tanks" else flat(400, [0, 0, 0], [9, 0, 5], [0, 10, 0], seed=at)
+        for at in range(16)
+    ]
+    assert (
+        score(labelled([thing + np.array([pitch * at, 0, 0]) for at, thing in enumerate(things)], 0, 0.002))
+        > 0.95
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
