@@ -10,7 +10,7 @@ import numpy as np
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, Sum, add, slot_for, total
 from mmc_gpu._atlas.flats import variance_along
 from mmc_gpu._atlas.forest import Forest
-from mmc_gpu._atlas.patches import EXACT, Patch, noise_of, roughness
+from mmc_gpu._atlas.patches import Patch, noise_of, roughness
 from mmc_gpu._atlas.pieces import SHADOW, compare, meet_at_crease
 from mmc_gpu._atlas.seeds import THIN
 from mmc_gpu._backends import Array, Backend
@@ -20,6 +20,7 @@ FITS = 2.0  # mean squared height over a coarse chart, in units of the fine nois
 HIGHEST = 1000.0  # in the same units; one point counts for no more, so that no sum overflows
 LOOSE = 2.5  # neighbouring lines of a real scanner disagree by this many times the noise within one
 PARALLEL = 0.1  # mean squared sine between the tangents of steps or lines, about 13 degrees from their mean
+ROUNDED = 1e-4  # thickness over width of a step; a precise scan of a panel is ten times rougher
 RELIEF = 3.0  # point spacings; no instrument's steps are rougher than this
 LEVEL = 0.7  # point spacings within which lines of any direction lie in one surface
 RESOLVED = 0.6  # the share of the coarse patches over it that a piece must fill to be seen in them
@@ -198,7 +199,7 @@ def _add_cell(layers: Layers, overlaps: Overlaps, cell: int) -> None:
     rough = roughness(coarse) * math.sqrt(len(coarse.extent.centre) - coarse.dimension)
     is_striped = rough < RELIEF and _are_parallel(layers.covers[above])
     # Steps are made by rounding, so they are exact. Parallel faces with noise of their own are real.
-    is_exact = fine.dimension > 1 and fine.chart.noise < EXACT**2 * fine.extent.variances[0]
+    is_exact = fine.dimension > 1 and fine.chart.noise < ROUNDED**2 * fine.extent.variances[0]
     is_line = fine.dimension == 1 and (is_striped or rough < LEVEL)
     is_smoothed = (is_striped and is_exact) or is_line or coarse.chart.noise < LOOSE**2 * noise_of(fine)
     add(mix.heights, min(overlaps.heights[cell] / (noise_of(fine) + 1e-300), HIGHEST))

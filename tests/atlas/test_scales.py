@@ -205,6 +205,15 @@ def test_things_in_a_row_are_no_pipe(kind, pitch):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_panels_scanned_sparsely_but_precisely_are_no_steps(seed):
+    corners = [[35 * i, 8 * j, 0] for i in range(4) for j in range(8)]
+    tables = [
+        flat(300, corner, [20, 0, 0], [0, 3.5, 2], seed=32 * seed + at) for at, corner in enumerate(corners)
+    ]
+    assert score(labelled(tables, seed, 0.002)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_scattered_bushes_are_neither_a_sheet_nor_ground(seed):
     rng = np.random.default_rng(seed)
     ground = flat(6000, [0, 0, 0], [30, 0, 0], [0, 30, 0], seed=seed) + rng.normal(0, 0.02, (6000, 3))
