@@ -11,6 +11,7 @@ CROWD = 8.0  # lines or steps side by side that only an instrument draws; conduc
 STEPS = 2.5  # exact steps that are as telling
 JUDGED = 7  # cells along each axis of a piece that an octave needs to tell whether it fits
 KNOWN = 0.25  # share of a coarse piece that a finer octave must have seen as it is
+UNBROKEN = 0.7  # a strip's share of a curve's length over its share of the points; gaps make it less
 GIRTH = 0.5  # of a curve's cross-section, from which a surface is a length of that pipe
 
 
@@ -48,7 +49,10 @@ def is_part(overlap: Overlap, whole: Whole, wanted: int) -> bool:
         is_crowd(whole) or is_unwanted
     )
     is_inside = (
-        is_texture or _is_in_company(overlap, whole) or _is_stretch(overlap, whole) or _is_length(overlap)
+        is_texture
+        or _is_in_company(overlap, whole)
+        or _is_stretch(overlap, whole)
+        or _is_length(overlap, whole)
     )
     return is_inside and (wanted >> overlap.coarse_dimension & 1 == 1 or is_unwanted)
 
@@ -83,12 +87,13 @@ def _is_stretch(overlap: Overlap, whole: Whole) -> bool:
 
 
 @routine
-def _is_length(overlap: Overlap) -> bool:
+def _is_length(overlap: Overlap, whole: Whole) -> bool:
     """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires.
 
-    So is a row of panels or tanks, but those are about as wide as they are long.
+    So is a row of panels or tanks, but those are about as wide as they are long, or leave gaps.
     """
-    is_strip = overlap.girth > GIRTH and overlap.is_slender
+    is_unbroken = UNBROKEN * total(overlap.cells) / total(whole.size) < overlap.span
+    is_strip = overlap.girth > GIRTH and overlap.is_slender and is_unbroken
     return overlap.coarse_dimension == 1 and (
         overlap.is_smoothed if overlap.fine_dimension == 1 else is_strip
     )

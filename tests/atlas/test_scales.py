@@ -195,7 +195,7 @@ def test_level_roofs_a_street_apart_are_no_sheet(seed):
 @pytest.mark.parametrize("kind", ["panels", "tanks"])
 def test_things_in_a_row_are_no_pipe(kind, pitch):
     things = [
-        ball(at, 5, n=400) if kind == "tanks" else flat(400, [0, 0, 0], [9, 0, 5], [0, 10, 0], seed=at)
+        ball(at, 5, n=400) if kind == "tanks" else flat(400, [0, 0, 0], [4.5, 0, 2.5], [0, 5, 0], seed=at)
         for at in range(16)
     ]
     assert (
@@ -204,11 +204,17 @@ def test_things_in_a_row_are_no_pipe(kind, pitch):
     )
 
 
+@pytest.mark.parametrize("n", [600, 1500])
+def test_strips_end_to_end_are_no_broken_wire(n):
+    strips = [flat(n, [50 * at, 0, 0], [10, 0, 0], [0, 1.75, 1], seed=at) for at in range(10)]
+    assert score(labelled(strips, 0, 0.002)) > 0.95
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_panels_scanned_sparsely_but_precisely_are_no_steps(seed):
     corners = [[35 * i, 8 * j, 0] for i in range(4) for j in range(8)]
     tables = [
-        flat(300, corner, [20, 0, 0], [0, 3.5, 2], seed=32 * seed + at) for at, corner in enumerate(corners)
+        flat(300, corner, [10, 0, 0], [0, 1.75, 1], seed=32 * seed + at) for at, corner in enumerate(corners)
     ]
     assert score(labelled(tables, seed, 0.002)) > 0.95
 
