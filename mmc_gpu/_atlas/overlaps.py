@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, Sum, add, slot_for, total
-from mmc_gpu._atlas.flats import variance_along
+from mmc_gpu._atlas.flats import dot, variance_along
 from mmc_gpu._atlas.forest import Forest
 from mmc_gpu._atlas.patches import Patch, noise_of, roughness
 from mmc_gpu._atlas.pieces import SHADOW, compare, meet_at_crease
@@ -189,6 +189,15 @@ def _are_parallel(cover: Cover) -> bool:
 
 
 @routine
+def _stands_across(curve: Patch, coarse: Patch) -> bool:
+    """Scan lines run in their surface. Poles stand across their field, however flat it is from afar."""
+    inside = 0.0
+    for axis in range(coarse.dimension):
+        inside += dot(curve.extent.frame[0], coarse.extent.frame[axis]) ** 2
+    return inside < 0.5
+
+
+@routine
 def _add_cell(layers: Layers, overlaps: Overlaps, cell: int) -> None:
     under, above = overlaps.under[cell], overlaps.above[cell]
     mix = overlaps.mixes[slot_for(overlaps.mix_keys, layers.forest.labels[under], above + 1)]
@@ -200,7 +209,7 @@ def _add_cell(layers: Layers, overlaps: Overlaps, cell: int) -> None:
     is_striped = rough < RELIEF and _are_parallel(layers.covers[above])
     # Steps are made by rounding, so they are exact. Parallel faces with noise of their own are real.
     is_exact = fine.dimension > 1 and fine.chart.noise < ROUNDED**2 * fine.extent.variances[0]
-    is_line = fine.dimension == 1 and (is_striped or rough < LEVEL)
+    is_line = fine.dimension == 1 and (is_striped or rough < LEVEL) and not _stands_across(fine, coarse)
     is_smoothed = (is_striped and is_exact) or is_line or coarse.chart.noise < LOOSE**2 * noise_of(fine)
     add(mix.heights, min(overlaps.heights[cell] / (noise_of(fine) + 1e-300), HIGHEST))
     add(mix.smoothed, is_smoothed)

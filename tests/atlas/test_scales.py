@@ -204,6 +204,14 @@ def test_things_in_a_row_are_no_pipe(kind, pitch):
     )
 
 
+@pytest.mark.parametrize(("side", "pitch", "n"), [(4, 10, 100), (6, 10, 40), (6, 25, 100)])
+def test_a_field_of_poles_is_no_scanned_sheet(device, side, pitch, n):
+    poles = [
+        flat(n, [pitch * (at // side), pitch * (at % side), 0], [0, 0, 3], seed=at) for at in range(side**2)
+    ]
+    assert score(labelled(poles, 0, 0.01), device) > 0.95
+
+
 @pytest.mark.parametrize("n", [600, 1500])
 def test_strips_end_to_end_are_no_broken_wire(n):
     strips = [flat(n, [50 * at, 0, 0], [10, 0, 0], [0, 1.75, 1], seed=at) for at in range(10)]
