@@ -218,7 +218,13 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     @_on_demand
     def _clusters(self, backend: Backend) -> Clusters:
-        return clusters_of(backend, self._model, self._cloud, self._labels, self.n_clusters_)
+        dimensions = backend.xp.asarray(self._dimensions)
+        return clusters_of(backend, self._model, self._cloud, self._labels, dimensions)
+
+    @_on_demand
+    def _dimensions(self, backend: Backend) -> np.ndarray:
+        """Of each cluster, or 0 if it is not thin."""
+        return backend.to_host(self._model.dimensions(backend, self._labels, self.n_clusters_))
 
     def _clusters_on_host(self) -> tuple[Clusters, np.ndarray]:
         """For a tiled run, with the distinct point of each row of X."""

@@ -12,8 +12,8 @@ from mmc_gpu._shapes.segments import Clusters
 from mmc_gpu._shapes.texture import Texture
 
 
-def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, count: int) -> Clusters:
-    dimensions, centre = model.dimensions(backend, labels, count), backend.to_host(cloud.centre)
+def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, dimensions: Array) -> Clusters:
+    centre = backend.to_host(cloud.centre)
     texture = (
         model.texture(backend, labels, dimensions)
         if isinstance(model, AtlasModel)

@@ -26,7 +26,7 @@ def enter_measures(table: np.ndarray, fits: Records[Fit]) -> None:
         table[name][rows] = (values[:, :d] if values.ndim == 2 else values)[rows]
 
     with np.errstate(all="ignore"):  # every measure is worked out for every row
-        normals = upward(_unit(_turned(fits, np.c_[-p[:, 1], -p[:, 2], np.ones(len(p))])))
+        normals = upward(plane_normals(fits))
         start, middle, end = trace(fits, np.array([0, 0.5, 1])).transpose(1, 0, 2)
         chords = upward(_unit(end - start))
         enter("normal", normals, PLANE)
@@ -51,6 +51,11 @@ def enter_measures(table: np.ndarray, fits: Records[Fit]) -> None:
             enter(
                 "aspect", np.where(tilts > LEVEL, np.degrees(np.arctan2(*normals.T[:2])) % 360, np.nan), PLANE
             )
+
+
+def plane_normals(fits: Records[Fit]) -> np.ndarray:
+    p = fits.column("values")
+    return _unit(_turned(fits, np.c_[-p[:, 1], -p[:, 2], np.ones(len(p))]))
 
 
 def trace(fits: Records[Fit], along: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import shapely
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Backend
 from mmc_gpu._shapes.forms import CATENARY, LINE, PLANE, Fit
-from mmc_gpu._shapes.measures import trace
+from mmc_gpu._shapes.measures import plane_normals, trace
 from mmc_gpu._shapes.polygons import plane_outline, surface_outline
 from mmc_gpu._shapes.polylines import curve_outline
 from mmc_gpu._shapes.segments import Clusters, Segments
@@ -73,5 +73,4 @@ def draw_outlines(
 def _plane_of(fit: Records[Fit]) -> tuple[np.ndarray, np.ndarray]:
     """A point of it, and its normal."""
     (p,), (frame,) = fit.column("values"), fit.column("frame")
-    normal = np.array([-p[1], -p[2], 1]) @ frame
-    return fit.column("origin")[0] + fit.column("scale")[0] * p[0] * frame[2], normal / np.linalg.norm(normal)
+    return fit.column("origin")[0] + fit.column("scale")[0] * p[0] * frame[2], plane_normals(fit)[0]

@@ -15,12 +15,10 @@ from mmc_gpu import datasets
 from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import PICTURE_SUFFIXES, plot
 from mmc_gpu.io import FileError, write_labels, write_outlines, write_segments
-from mmc_gpu.io._crs import coordinate_system
-from mmc_gpu.io._las_file import open_las
 from mmc_gpu.io._outlines import check_outlines
 from mmc_gpu.io._read import read_table
 from mmc_gpu.io._safety import check_writable
-from mmc_gpu.io._segments import with_heights_over
+from mmc_gpu.io._segments import system_of, with_heights_over
 from mmc_gpu.io._table import Request, Table
 from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, same_file
 
@@ -120,8 +118,7 @@ def cluster_survey(arguments: Namespace) -> None:
         **_model_options(arguments),
     )
     files = f"{arguments.output} ({len(arguments.inputs):,} files)"
-    with open_las(arguments.inputs[0]) as las:  # the files agree in their units
-        system = coordinate_system(las)
+    system = system_of(arguments.inputs[0])  # the files agree in their units
     _print_summary(
         {
             "points": summary.points,

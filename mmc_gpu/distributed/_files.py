@@ -82,9 +82,14 @@ def cluster_files(
         identity = [names, digests, piece_size, request, color, options, *reports]
         job = _job(sources, digests, counts, outputs, min(CHUNK, piece_size), request, color)
         with Store.for_job(Path(folder), identity, names) as store:
-            job = replace(job, outputs=[*outputs, *reports], writers=[*job.writers, *reports.values()])
-            job = replace(job, has_shapes=bool(reports), has_outlines=outlines is not None)
-            job = replace(job, check_inputs=partial(watch.check, digests))
+            job = replace(
+                job,
+                outputs=[*outputs, *reports],
+                writers=[*job.writers, *reports.values()],
+                check_inputs=partial(watch.check, digests),
+                has_shapes=bool(reports),
+                has_outlines=outlines is not None,
+            )
             return run(stages, store, job, piece_size, options)
 
 

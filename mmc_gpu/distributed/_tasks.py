@@ -80,10 +80,9 @@ def cluster(
             with _whole_worker():
                 points = np.concatenate([store.load(f"routed-{chunk}", slice(*run)) for chunk, *run in runs])
                 model = mmc_gpu.MultiManifoldClustering(**options).fit(points)
-                clusters, rows = model._clusters_on_host()
-                labels, thin = model.labels_, _thin_segments(clusters.dimensions, points)
+                labels, thin = model.labels_, _thin_segments(model._dimensions, points)
                 if has_shapes:
-                    _shapes.keep_texture(store, piece, clusters, rows)
+                    _shapes.keep_texture(store, piece, *model._clusters_on_host())
         store.save(f"labels-{piece}", labels)
         store.save(f"ends-{piece}", np.column_stack([runs[:, 0], lengths.cumsum()]))
         store.save(f"thin-{piece}", thin)

@@ -183,6 +183,15 @@ def test_all_clusters_are_fitted_together_on_either_processor(device):
     )
 
 
+def test_a_piece_of_a_survey_brings_its_clusters_to_the_host(device):
+    model = MultiManifoldClustering(device=device).fit(X := site(500))
+    clusters, rows = model._clusters_on_host()
+    assert model._dimensions.tolist() == clusters.dimensions.tolist() == [2, 2, 2, 1]
+    np.testing.assert_allclose(clusters.points[rows] * clusters.scale + clusters.centre, X, atol=1e-5, rtol=0)
+    floor = clusters.texture.shares[clusters.labels == 0]
+    assert floor.sum() * clusters.scale**2 == pytest.approx(4, rel=0.05)
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1000.0])
 def test_measures_are_in_the_units_of_the_input(unit):
     X = site() - UTM
@@ -257,12 +266,12 @@ def test_all_clutter_gives_an_empty_table():
     assert np.isnan(model.normals_).all()
 
 
-def test_lines_in_a_drawing_are_measured_too():
+def test_lines_in_a_drawing_are_measured_too(device):
     along = np.random.default_rng(0).uniform(0, 5, (2, 800))
     X = placed(
         np.r_[np.outer(along[0], [0.6, 0.8, 0]), np.outer(along[1], [1, 0, 0]) + np.array([0, 2, 0])], 0
     )[:, :2]
-    model = MultiManifoldClustering(device="cpu").fit(X)
+    model = MultiManifoldClustering(device=device).fit(X)
     assert model.segments_["shape"].tolist() == ["line", "line"]
     assert model.segments_["length"] == pytest.approx([5, 5], rel=0.01)
     assert [each.length for each in model.outlines_] == pytest.approx([5, 5], rel=0.01)
