@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mmc_gpu._arrays.batches import require_memory
-from mmc_gpu._atlas.route import Survey, read_atlas, survey
+from mmc_gpu._atlas.route import look, read_atlas
 from mmc_gpu._backends import Array
 from mmc_gpu._cloud.graphs import checked_edges
 from mmc_gpu._cloud.prepare import Cloud
@@ -37,12 +37,8 @@ def run(job: Job, cloud: Cloud) -> Model:
     with job.stage("prepare"):
         basis = leading_axes(job.backend, cloud.points)
     if job.options.affinity == "path":
-        sample = survey(job, space_of(job.backend, cloud, basis, probe(cloud.points)))
+        sample = look(job, space_of(job.backend, cloud, basis, probe(cloud.points)))
         return _by_paths(job, cloud, sample.dimension if sample.coverage >= IN_SPACE / 2 else 0)
-
-    def by_atlas() -> Model | None:
-        found = _thin_structure(job, cloud, basis)
-        return read_atlas(job, found) if found else None
 
     # The atlas goes first where its few axes hold the whole cloud, or where the options speak of it.
     options, axes = job.options, cloud.points.shape[1] if basis is None else basis.shape[1]
@@ -50,13 +46,13 @@ def run(job: Job, cloud: Cloud) -> Model:
     is_whole = (
         basis is None or axes <= 3 or (axes < MAX_AXES and len(cloud.points) >= CHARTED) or is_for_atlas
     )
-    if is_whole and (model := by_atlas()):
+    if is_whole and (model := _by_atlas(job, cloud, basis)):
         return model
     lists, model = _neighbor_lists(job, cloud), None
     if axes > 3 and not is_for_atlas:
         with job.stage("tangents"):
             model = read_tangents(job.backend, cloud, *lists, options)
-    return model or (None if is_whole else by_atlas()) or _by_neighbors(job, cloud, lists)
+    return model or (None if is_whole else _by_atlas(job, cloud, basis)) or _by_neighbors(job, cloud, lists)
 
 
 def run_on_graph(job: Job, X: Any) -> Model:
@@ -69,8 +65,8 @@ def run_on_graph(job: Job, X: Any) -> Model:
     )
 
 
-def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | None:
-    """The seeds of the cloud's curves and surfaces, or None if it is not made of those."""
+def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
+    """The cloud's curves and surfaces, or None if it is not made of those."""
     backend, xp, options, d = job.backend, job.backend.xp, job.options, cloud.points.shape[1]
     axes, is_open = d if basis is None else basis.shape[1], options.n_clusters is None
     needed = IN_EMBEDDINGS if d > 3 else IN_SPACE
@@ -79,11 +75,11 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
     if (
         axes > 3
         and not is_told
-        and survey(job, space_of(backend, cloud, basis, probe(cloud.points))).coverage < needed / 2
+        and look(job, space_of(backend, cloud, basis, probe(cloud.points))).coverage < needed / 2
     ):
         return None
     require_memory(backend, len(cloud.points), PATCH_BYTES * max(axes / 3, 1) ** 2)
-    found = survey(job, space_of(backend, cloud, basis))
+    found = look(job, space_of(backend, cloud, basis))
     if (
         found.coverage < needed
         and is_open
@@ -93,9 +89,10 @@ def _thin_structure(job: Job, cloud: Cloud, basis: Array | None) -> Survey | Non
     ):
         # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
         basis = xp.ones((1, 1)) if basis is None else basis
-        found = survey(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)))
+        found = look(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)))
     is_scan = is_open and d == axes == 3  # whose rest may be forest
-    return found if is_told or found.coverage >= needed or (is_scan and found.has_finds) else None
+    needed *= not (is_told or is_scan)
+    return read_atlas(job, found, needed) if found.coverage >= needed else None
 
 
 def _neighbor_lists(job: Job, cloud: Cloud) -> tuple[Array, Array]:

@@ -11,13 +11,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
-from mmc_gpu._atlas.flats import Flat, along, dot
+from mmc_gpu._atlas.flats import along, dot
 from mmc_gpu._backends import Array
-from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, floats, routine
+from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, routine
 
 MAX_DIMENSION = 3
-CHANCE_GAIN = 2.0  # a bend must explain this many times what noise alone would
 
 
 @routine
@@ -34,69 +32,47 @@ class Chart(Record):
     origin: Vector
     frame: Matrix
     bends: Annotated[Any, np.float64, lambda d: (d, term_count(most_tangents(d)))]
-    flat_noise: float  # unbiased variance per normal axis about the flat
-    noise: float  # the same about the quadratics
 
 
 @routine
-def _fill_terms(terms: Array, dimension: int, origin: Vector, frame: Matrix, point: Array) -> None:
-    most = most_tangents(len(origin))
+def fill_terms(terms: Array, dimension: int, local: Vector) -> None:
+    most = most_tangents(len(local))
     terms[0] = 1.0
     for a in range(most):
-        terms[1 + a] = along(frame[a], point, origin) if a < dimension else 0.0
+        terms[1 + a] = local[a] if a < dimension else 0.0
         for b in range(a + 1):
-            terms[1 + most + a * (a + 1) // 2 + b] = terms[1 + a] * terms[1 + b]
+            terms[product_term(most, a, b)] = terms[1 + a] * terms[1 + b]
 
 
 @routine
-def fit_chart(chart: Chart, dimension: int, flat: Flat, points: Array, members: Array, count: int) -> None:
-    """Least-squares quadratics over the members' flat, shrunk towards it where noise explains them."""
-    d, curved = len(flat.centre), term_count(dimension) - 1 - dimension
-    terms, bends, squares = blank(chart.bends[0]), blank(chart.bends), blank(flat.centre)
-    gram = floats(len(terms), len(terms))
-    for slot in range(count):
-        _fill_terms(terms, dimension, flat.centre, flat.frame, points[members[slot]])
-        add_row(gram, terms)
-        for normal in range(1, d):
-            if normal >= dimension:
-                height = along(flat.frame[normal], points[members[slot]], flat.centre)
-                squares[normal] += height * height
-                for term in range(len(terms)):
-                    bends[normal, term] += terms[term] * height
-    factor(gram)
-    chart.origin, chart.frame, chart.bends = flat.centre, flat.frame, bends
-    off_flat, off_chart = 0.0, 0.0
-    for normal in range(dimension, d):
-        bend, gain = chart.bends[normal], 0.0
-        solve_forward(gram, bend)
-        left = max(squares[normal] - dot(bend, bend), 0.0)
-        for term in range(1 + most_tangents(d), len(terms)):
-            gain += bend[term] ** 2
-        chance = CHANCE_GAIN * curved * left / max(count - term_count(dimension), 1)
-        for term in range(1 + most_tangents(d), len(terms)):
-            bend[term] *= 1 - chance / gain if gain > chance else 0.0
-        solve_backward(gram, bend)
-        off_flat, off_chart = off_flat + count * flat.variances[normal], off_chart + left
-    chart.flat_noise = off_flat / ((d - dimension) * max(count - dimension - 1, 1))
-    chart.noise = min(off_chart / ((d - dimension) * max(count - term_count(dimension), 1)), chart.flat_noise)
+def product_term(most: int, a: int, b: int) -> int:
+    return 1 + most + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
 @routine
-def squared_height(chart: Chart, dimension: int, point: Array) -> float:
-    terms, squared = blank(chart.bends[0]), 0.0
-    _fill_terms(terms, dimension, chart.origin, chart.frame, point)
-    for normal in range(1, len(chart.origin)):
+def slope_of(bend: Array, dimension: int, local: Vector, axis: int) -> float:
+    most, slope = most_tangents(len(local)), bend[1 + axis]
+    for b in range(most):
+        slope += bend[product_term(most, axis, b)] * local[b] * (1 + (axis == b)) if b < dimension else 0.0
+    return slope
+
+
+@routine
+def locate(chart: Chart, dimension: int, point: Array, local: Vector) -> None:
+    """Write a point's coordinates along the chart, and then its heights above it."""
+    terms, d = blank(chart.bends[0]), len(local)
+    for a in range(d):
+        local[a] = along(chart.frame[a], point, chart.origin)
+    fill_terms(terms, dimension, local)
+    for normal in range(1, d):
         if normal >= dimension:
-            squared += (
-                along(chart.frame[normal], point, chart.origin) - dot(chart.bends[normal], terms)
-            ) ** 2
-    return squared
+            local[normal] -= dot(chart.bends[normal], terms)
 
 
 @routine
 def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: Matrix) -> None:
     """Write the chart's point under a place, and its orthonormal tangents there."""
-    d, most, local = len(foot), most_tangents(len(foot)), blank(foot)
+    d, local = len(foot), blank(foot)
     for c in range(d):
         foot[c] = chart.origin[c]
     for a in range(dimension):
@@ -106,11 +82,7 @@ def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: 
         bend = chart.bends[normal]
         height = bend[0]
         for a in range(dimension):
-            slope = bend[1 + a]
-            for b in range(dimension):
-                slope += (
-                    bend[1 + most + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)] * local[b] * (1 + (a == b))
-                )
+            slope = slope_of(bend, dimension, local, a)
             height += local[a] * (bend[1 + a] + slope) / 2  # exact for a quadratic
             _move(tangents[a], slope, chart.frame[normal])
         _move(foot, height, chart.frame[normal])

@@ -112,9 +112,9 @@ def squared_distance(first: Vector, second: Vector) -> float:
 
 
 @routine
-def variance_along(covariance: Matrix, direction: Vector) -> float:
+def covariance_along(covariance: Matrix, first: Vector, second: Vector) -> float:
     total = 0.0
-    for a in range(len(direction)):
-        for b in range(len(direction)):
-            total += direction[a] * covariance[a, b] * direction[b]
+    for a in range(len(first)):
+        for b in range(len(first)):
+            total += first[a] * covariance[a, b] * second[b]
     return total

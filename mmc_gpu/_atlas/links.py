@@ -1,98 +1,151 @@
-"""Link patches by the paper's graph, and measure how their charts meet."""
+"""The graph's edges: fits that neighbours have chosen or a straight path joins, and how well they meet."""
 
 from __future__ import annotations
 
 import math
 from functools import partial
-from typing import NamedTuple
 
-from mmc_gpu._atlas.assignment import Rivals
-from mmc_gpu._atlas.charts import Chart, extend
-from mmc_gpu._atlas.flats import along, dot, squared_distance, variance_along
-from mmc_gpu._atlas.patches import Patch, width_of
+from mmc_gpu._arrays.pairs import Pairs
+from mmc_gpu._arrays.phases import GRID, LOW, RUN, slot_for
+from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.cells import Pyramid
+from mmc_gpu._atlas.charts import extend
+from mmc_gpu._atlas.constants import COVER
+from mmc_gpu._atlas.fits import TINY, Fit
+from mmc_gpu._atlas.flats import along, dot, squared_distance
+from mmc_gpu._atlas.nodes import Nodes
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule, straight_pairs
-from mmc_gpu._search.boxes import is_listed, partner_at
+from mmc_gpu._search.boxes import APART, Tree, build
 from mmc_gpu._search.tree import nearest
-from mmc_gpu.kernels.programs import Records, Team, blank, items, program, routine, width
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, blank, items, program, routine
 
-MAX_GAP = 4.0  # the empty stretch that a link may span, in patch radii
-TURN = 1.2  # the angle at which agreement halves, over the patches' own ratio of thickness to width
-STEP = 2.0  # the same for a step between two charts, in standard deviations of the noise
-ROUGH = 0.2  # terrain counts as this thick for its width,
-ROUGH_LIMIT = 8.0  # but no more than this many times its noise, so that exact data keeps shallow angles
+SUMS = LINKS, AGREEMENT = range(2)  # the second is on the grid
 
 
-class Links(NamedTuple):
-    pairs: Array  # (l, 2) patches of equal dimension, the lower first; a row that starts with -1 is empty
-    closeness: Array  # (l,) 1 for patches that touch, falling with the gap
-
-
-def link(backend: Backend, patches: Records[Patch], rivals: Rivals, rule: PathRule) -> Links:
-    """Rival patches, and those that a straight path through the centres joins across a crossing."""
-    xp, centres = backend.xp, rivals.centres
+def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pairs:
+    """Each pair of nodes once, in any order, with the links between them."""
+    xp, points, counts = backend.xp, pyramid.points, backend.xp.zeros(2, "int64")
+    centres = Tree.unbuilt(backend, xp.empty((len(nodes.fits), points.shape[1] + 1)))
+    backend.run(_place, nodes.fits, centres)
     paths = straight_pairs(backend, centres.points, partial(nearest, backend, centres), rule)
-    count = rivals.near.size + len(paths)
-    links = Links(xp.empty((count, 2), xp.int32), xp.empty(count))
-    backend.run(_link, patches, rivals.near, paths, links)
-    return links
+    backend.run(_count_links, pyramid.contacts, nodes.homes, counts)
+    room = int(counts[0]) + len(paths) + 1
+    keys, tallies = xp.full(room, -1, xp.int64), xp.zeros(room, xp.int32)
+    backend.run(_enter, points, pyramid.contacts, paths, nodes, keys, tallies, counts[1:])
+    count = int(counts[1])
+    pairs = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, len(SUMS)), xp.int64))
+    backend.run(_weigh, nodes.fits, keys, tallies, counts[1:], pairs)
+    return pairs
 
 
 @program
-def _link(team: Team, patches: Records[Patch], near: Array, paths: Array, links: Links) -> None:
-    for row in items(team, len(links.pairs)):
-        first, second, path = -1, -1, row - len(near) * width(near)
-        if path < 0:
-            first, second = partner_at(near, row)
-        elif not (
-            is_listed(near, paths[path, 0], paths[path, 1]) or is_listed(near, paths[path, 1], paths[path, 0])
-        ):
-            first, second = paths[path, 0], paths[path, 1]
-        is_alike = first >= 0 and patches[first].dimension == patches[second].dimension
-        gap = gap_between(patches[first], patches[second]) if is_alike else math.inf
-        links.pairs[row, 0], links.pairs[row, 1] = first if gap <= MAX_GAP else -1, second
-        links.closeness[row] = 1 / ((1 + 2 * gap) ** 2) ** 2
+def _place(team: Team, fits: Records[Fit], centres: Tree) -> None:
+    """Each dimension lies apart, so that a wire's nearest are not all on the ground beneath."""
+    for node in items(team, len(fits)):
+        origin = fits[node].chart.origin
+        for a in range(len(origin)):
+            centres.points[node, a] = origin[a]
+        centres.points[node, len(origin)] = fits[node].dimension * APART
+    build(team, centres)
+
+
+@program
+def _count_links(team: Team, contacts: Array, homes: Array, total: Array) -> None:
+    for run in items(team, (len(contacts) + RUN - 1) // RUN):
+        count = 0
+        for row in range(run * RUN, min(run * RUN + RUN, len(contacts))):
+            for rank in range(1, COVER):
+                count += _is_link(homes, contacts[row, 0], contacts[row, rank])
+        atomic_add(total, 0, count)
 
 
 @routine
-def gap_between(first: Patch, second: Patch) -> float:
-    """The part of the chord beyond two standard deviations of both centres, in patch radii."""
-    chord = blank(first.extent.centre)
-    for a in range(len(chord)):
-        chord[a] = second.extent.centre[a] - first.extent.centre[a]
-    near, far = (
-        variance_along(first.extent.covariance, chord),
-        variance_along(second.extent.covariance, chord),
-    )
-    empty = dot(chord, chord) - 2 * (math.sqrt(max(near, 0.0)) + math.sqrt(max(far, 0.0)))
-    return empty / (math.sqrt(dot(chord, chord)) * (width_of(first) + width_of(second))) if empty > 0 else 0.0
+def _is_link(homes: Array, point: int, other: int) -> bool:
+    return other >= 0 and homes[point] != homes[other] and min(homes[point], homes[other]) >= 0
+
+
+@program
+def _enter(
+    team: Team, points: Array, contacts: Array, paths: Array, nodes: Nodes, keys: Array, tallies: Array, total: Array
+) -> None:
+    """Into a hash table of pairs. A link that is long for its fits only says that they are neighbours."""
+    for row in items(team, len(contacts)):
+        for rank in range(1, COVER):
+            point, other = contacts[row, 0], contacts[row, rank]
+            if _is_link(nodes.homes, point, other):
+                length = squared_distance(points[point], points[other])
+                _enter_link(nodes.fits, nodes.homes[point], nodes.homes[other], length, keys, tallies)
+    for row in items(team, len(paths)):
+        this, that = nodes.fits[paths[row, 0]], nodes.fits[paths[row, 1]]
+        length = _gap(this, that) ** 2 if this.dimension == 1 else math.inf
+        _enter_link(nodes.fits, paths[row, 0], paths[row, 1], length, keys, tallies)
+    for run in items(team, (len(keys) + RUN - 1) // RUN):
+        atomic_add(total, 0, _count_keys(keys, run))
 
 
 @routine
-def mismatch(first: Patch, second: Patch, this: Chart, that: Chart) -> tuple[float, float]:
-    """The squared step between two charts where their patches meet, and the squared sines of the turn."""
-    meeting, here, there = blank(this.origin), blank(this.origin), blank(this.origin)
-    tangents, others, dimension = blank(this.frame), blank(this.frame), first.dimension
-    share = width_of(first) / (width_of(first) + width_of(second))
+def _enter_link(fits: Records[Fit], first: int, second: int, squared_length: float, keys: Array, tallies: Array) -> None:
+    this, that = fits[first], fits[second]
+    if this.dimension == that.dimension:
+        slot = slot_for(keys, min(first, second), max(first, second))
+        if squared_length < (c.CREACH if this.dimension == 1 else c.REACH) ** 2 * this.extent * that.extent:
+            atomic_add(tallies, slot, 1)
+
+
+@routine
+def _count_keys(keys: Array, run: int) -> int:
+    count = 0
+    for slot in range(run * RUN, min(run * RUN + RUN, len(keys))):
+        count += keys[slot] >= 0
+    return count
+
+
+@routine
+def _gap(this: Fit, that: Fit) -> float:
+    """The stretch of the chord between two centres that neither fit covers, if each is evenly filled."""
+    length, near, far = squared_distance(this.chart.origin, that.chart.origin) + TINY, 0.0, 0.0
+    for a in range(len(this.variances)):
+        near += this.variances[a] * along(this.chart.frame[a], that.chart.origin, this.chart.origin) ** 2
+        far += that.variances[a] * along(that.chart.frame[a], this.chart.origin, that.chart.origin) ** 2
+    return max(length - math.sqrt(3 * near) - math.sqrt(3 * far), 0.0) / math.sqrt(length)
+
+
+@program
+def _weigh(team: Team, fits: Records[Fit], keys: Array, tallies: Array, left: Array, pairs: Pairs) -> None:
+    for run in items(team, (len(keys) + RUN - 1) // RUN):
+        row = atomic_add(left, 0, -_count_keys(keys, run))
+        for slot in range(run * RUN, min(run * RUN + RUN, len(keys))):
+            if keys[slot] >= 0:
+                row -= 1
+                pairs.ends[row, 0], pairs.ends[row, 1] = keys[slot] >> 32, keys[slot] & LOW
+                pairs.sums[row, LINKS] = tallies[slot]
+    for row in items(team, len(pairs.ends)):
+        links, pairs.sums[row, AGREEMENT] = pairs.sums[row, LINKS], 0
+        if links:
+            agreement = 1 / (1 + strain(fits[pairs.ends[row, 0]], fits[pairs.ends[row, 1]]))
+            pairs.sums[row, AGREEMENT] = links * int(GRID * agreement) if agreement > 0 else 0  # not NaN
+
+
+@routine
+def strain(this: Fit, that: Fit) -> float:
+    """The squared turn and step between two fits, over what their noise allows."""
+    meeting, here, there = blank(this.variances), blank(this.variances), blank(this.variances)
+    tangents, others, dimension = blank(this.chart.frame), blank(this.chart.frame), this.dimension
+    share = this.extent / (this.extent + that.extent)
     for a in range(len(meeting)):
-        meeting[a] = first.extent.centre[a] + share * (second.extent.centre[a] - first.extent.centre[a])
-    extend(this, dimension, meeting, here, tangents)
-    extend(that, dimension, meeting, there, others)
+        meeting[a] = this.chart.origin[a] + share * (that.chart.origin[a] - this.chart.origin[a])
+    for _ in range(2):  # the chord cuts inside a bend, so look again from the charts themselves
+        extend(this.chart, dimension, meeting, here, tangents)
+        extend(that.chart, dimension, meeting, there, others)
+        for a in range(len(meeting)):
+            meeting[a] = (here[a] + there[a]) / 2
     step, turn = squared_distance(here, there), float(dimension)
     for a in range(dimension):
         step -= (along(tangents[a], here, there) ** 2 + along(others[a], here, there) ** 2) / 2
         for b in range(dimension):
             turn -= dot(tangents[a], others[b]) ** 2
-    return max(step, 0.0), max(turn, 0.0)
-
-
-@routine
-def seam_misfits(first: Patch, second: Patch, this: Chart, that: Chart) -> tuple[float, float]:
-    """The charts' squared mismatch over the patches' thickness: as faces, and as terrain."""
-    step, turn = mismatch(first, second, this, that)
-    normals = len(this.origin) - first.dimension
-    noise = normals * (first.chart.flat_noise + first.floor + second.chart.flat_noise + second.floor) / 2
-    spread = (first.extent.variances[0] + second.extent.variances[0]) / 2
-    terrain = min(max(ROUGH**2 * spread * (first.dimension > 1), noise), ROUGH_LIMIT**2 * noise)
-    misfit = step / STEP**2 + turn * spread / TURN**2
-    return misfit / noise, misfit / terrain
+    noise = math.sqrt(this.scatter * that.scatter)
+    slopes = noise / math.sqrt(this.variances[dimension - 1] * that.variances[dimension - 1] + TINY)
+    allowed = (c.KINK * math.pi / 180) ** 2 + c.TURN**2 * slopes
+    return max(turn, 0.0) / allowed + max(step, 0.0) / (c.STEP**2 * (noise + c.SFLOOR**2 * this.spacing * that.spacing))

@@ -6,18 +6,19 @@ import math
 
 from mmc_gpu._atlas.charts import extend
 from mmc_gpu._atlas.flats import dot
-from mmc_gpu._atlas.patches import Patch
+from mmc_gpu._atlas.fits import Fit
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Records, Team, blank, items, program
 
 
 @program
 def measure_offsets(
-    team: Team, patches: Records[Patch], homes: Array, points: Array, distances: Array, normals: Array
+    team: Team, fits: Records[Fit], homes: Array, points: Array, distances: Array, normals: Array
 ) -> None:
     """Each point's distance from its chart, and the direction from its foot there."""
     for point in items(team, len(homes)):
-        chart, dimension = patches[homes[point]].chart, patches[homes[point]].dimension
+        fit = fits[max(homes[point], 0)]
+        chart, dimension = fit.chart, fit.dimension
         place, foot, tangents, normal = (
             blank(chart.origin),
             blank(chart.origin),
@@ -38,7 +39,7 @@ def measure_offsets(
             if not attempt:
                 distances[point] = math.sqrt(dot(normal, normal))
             # Where there is one normal, or the offset is only rounding, the chart's own axis gives it.
-            if dimension < d - 1 and distances[point] ** 2 > 1e-6 * patches[homes[point]].floor:
+            if dimension < d - 1 and distances[point] ** 2 > 1e-6 * fit.scatter:
                 break
         for a in range(d):
             normals[point, a] = normal[a] / math.sqrt(dot(normal, normal))

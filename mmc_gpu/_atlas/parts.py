@@ -1,99 +1,123 @@
-"""When a fine piece is part of the coarse one over it: as its texture, a stretch of it, or a length."""
+"""Parts: the points of one cell that have one label, known by their moments."""
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.phases import add, total
-from mmc_gpu._atlas.overlaps import Overlap, Whole
-from mmc_gpu._atlas.seeds import SIZE
-from mmc_gpu.kernels.programs import routine
+import math
+from typing import NamedTuple
 
-CROWD = 8.0  # lines or steps side by side that only an instrument draws; conductors come in handfuls
-STEPS = 2.5  # exact steps that are as telling
-JUDGED = 7  # cells along each axis of a piece that an octave needs to tell whether it fits
-KNOWN = 0.25  # share of a coarse piece that a finer octave must have seen as it is
-UNBROKEN = 0.7  # a strip's share of a curve's length over its share of the points; gaps make it less
-GIRTH = 0.5  # of a curve's cross-section, from which a surface is a length of that pipe
+from mmc_gpu._atlas.cells import Octave, Pyramid
+from mmc_gpu._atlas.constants import MOST_PARTS, SUPPORT
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu.kernels.programs import Team, atomic_add, integers, items, program, routine, width
 
-
-@routine
-def count_under(whole: Whole, overlap: Overlap, stride: int) -> None:
-    """A line counts by its length, so three broken wires are still three. A step needs a seed's points."""
-    cells = total(overlap.cells)
-    worth = min(
-        overlap.share * (overlap.span if overlap.fine_dimension == 1 else min(cells * stride / SIZE, 1.0)),
-        1.0,
-    )
-    add(
-        whole.texture,
-        worth * (CROWD / STEPS if overlap.is_step else 1.0 * (overlap.is_narrow and overlap.is_smoothed)),
-    )
-    add(whole.lines, worth * _is_line(overlap))
-    is_alike = (
-        _is_seen_to_fit(overlap)
-        and overlap.fine_dimension == overlap.coarse_dimension
-        and overlap.share > 0.5
-    )
-    add(whole.alike, cells * is_alike)
+MOST_LABELS = MOST_PARTS**2  # among which a cell's largest parts are chosen
+EXTRA_PARTS, EXTRA_FITS = range(2)
 
 
-@routine
-def is_crowd(whole: Whole) -> bool:
-    return total(whole.texture) >= CROWD
+class Parts(NamedTuple):
+    """Of one octave. A cell's largest part has the cell's own row, and any others come after all of those."""
+
+    labels: Array
+    following: Array  # the next part of the same cell, or -1
+    counts: Array
+    fits: Array  # the cell's fit to all points around it or, where those have other labels, one of its own
 
 
-@routine
-def is_part(overlap: Overlap, whole: Whole, wanted: int) -> bool:
-    """`wanted` has a bit for each dimension that is looked for."""
-    is_unwanted = wanted >> overlap.fine_dimension & 1 == 0
-    is_texture = (overlap.is_smoothed or overlap.fits or overlap.is_slice) and (
-        is_crowd(whole) or is_unwanted
-    )
-    is_inside = (
-        is_texture
-        or _is_in_company(overlap, whole)
-        or _is_stretch(overlap, whole)
-        or _is_length(overlap, whole)
-    )
-    return is_inside and (wanted >> overlap.coarse_dimension & 1 == 1 or is_unwanted)
+class Moments(NamedTuple):
+    means: Array
+    covariances: Array  # none for the points themselves
+    spacings: Array
+    spreads: Array  # the log of the total variance
+
+    @classmethod
+    def empty(cls, backend: Backend, count: int, d: int) -> Moments:
+        xp = backend.xp
+        return cls(xp.empty((count, d)), xp.empty((count, d, d)), *xp.empty((2, count), xp.float32))
 
 
-@routine
-def _is_line(overlap: Overlap) -> bool:
-    return (
-        overlap.is_narrow
-        and overlap.fine_dimension == 1
-        and (overlap.is_smoothed or overlap.coarse_dimension == 1)
-    )
+def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
+    """The parts of the points and of every octave, and how many fits they have in all."""
+    xp, n, octaves = backend.xp, len(labels), pyramid.octaves
+    levels = [Parts(labels, xp.full(n, -1, xp.int32), xp.ones(n, xp.int32), labels[:0])]
+    extras = xp.zeros(len(octaves) + 1, xp.int32)  # parts by octave, and then fits
+    for at, octave in enumerate(octaves):
+        room = min(len(levels[-1].labels), MOST_PARTS * len(octave.near))
+        levels.append(Parts(*xp.empty((4, room), xp.int32)))
+        backend.run(_split, octave, levels[-2], levels[-1], extras, at, pyramid.cells)
+    *parts, fits = backend.to_host(extras).tolist()
+    for at, (octave, extra) in enumerate(zip(octaves, parts, strict=True), 1):
+        levels[at] = Parts(*(column[: len(octave.near) + extra] for column in levels[at]))
+    return levels, pyramid.cells + fits
 
 
-@routine
-def _is_in_company(overlap: Overlap, whole: Whole) -> bool:
-    """Near a crowd of scan lines, even two more are the instrument's, as on a thin pipe before a wall."""
-    return (
-        (_is_line(overlap) or overlap.is_smoothed) and total(whole.company) > 0 and total(whole.lines) > 1.5
-    )
-
-
-@routine
-def _is_seen_to_fit(overlap: Overlap) -> bool:
-    return overlap.fits and total(overlap.cells) >= float(JUDGED) ** overlap.fine_dimension * overlap.share
-
-
-@routine
-def _is_stretch(overlap: Overlap, whole: Whole) -> bool:
-    """Where a finer octave saw much of a piece as it is, whatever else lies on it is more of the same."""
-    is_known = total(whole.alike) > KNOWN * total(whole.known)
-    return is_known and _is_seen_to_fit(overlap) and overlap.fine_dimension <= overlap.coarse_dimension
+@program
+def _split(
+    team: Team, octave: Octave, finer: Parts, parts: Parts, extras: Array, at: int, cells: int
+) -> None:
+    for cell in items(team, len(octave.near)):
+        labels, counts, found = integers(MOST_LABELS), integers(MOST_LABELS), 0
+        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
+            part = octave.children.members[child]
+            while part >= 0:
+                slot = 0
+                while slot < found and labels[slot] != finer.labels[part]:
+                    slot += 1
+                if slot < MOST_LABELS:
+                    labels[slot], found = finer.labels[part], max(found, slot + 1)
+                    counts[slot] += finer.counts[part]
+                part = finer.following[part]
+        kept, row = min(found, MOST_PARTS), cell
+        is_pure = _is_pure(finer, octave.supports[cell], labels[0]) and found == 1
+        rest = len(octave.near) + atomic_add(extras, at, kept - 1) if kept > 1 else 0
+        fit = octave.first + cell if is_pure else cells + atomic_add(extras, len(extras) - 1, kept)
+        for rank in range(kept):
+            largest = 0
+            for slot in range(1, found):
+                largest = slot if counts[slot] > counts[largest] else largest
+            parts.labels[row], parts.counts[row], counts[largest] = labels[largest], counts[largest], 0
+            parts.fits[row], parts.following[row] = fit + rank, rest + rank if rank + 1 < kept else -1
+            row = rest + rank
 
 
 @routine
-def _is_length(overlap: Overlap, whole: Whole) -> bool:
-    """From afar, a pipe is a curve as thick as each length of it, and so is a tight bundle of wires.
+def _is_pure(finer: Parts, cells: Array, label: int) -> bool:
+    for slot in range(SUPPORT):
+        if cells[slot] >= 0 and (finer.labels[cells[slot]] != label or finer.following[cells[slot]] >= 0):
+            return False
+    return True
 
-    So is a row of panels or tanks, but those are about as wide as they are long, or leave gaps.
-    """
-    is_unbroken = UNBROKEN * total(overlap.cells) / total(whole.size) < overlap.span
-    is_strip = overlap.girth > GIRTH and overlap.is_slender and is_unbroken
-    return overlap.coarse_dimension == 1 and (
-        overlap.is_smoothed if overlap.fine_dimension == 1 else is_strip
-    )
+
+@routine
+def find_part(parts: Parts, cell: int, label: int) -> int:
+    part = cell
+    while part >= 0 and parts.labels[part] != label:
+        part = parts.following[part]
+    return part
+
+
+@routine
+def pool_part(octave: Octave, cell: int, label: int, finer: Parts, given: Moments, pooled: Moments, row: int) -> None:
+    """From the parts of the cell's children."""
+    mean, products, count = pooled.means[row], pooled.covariances[row], 0
+    for a in range(width(given.means)):
+        mean[a] = 0.0
+        for b in range(width(given.means)):
+            products[a, b] = 0.0
+    spacing = 0.0
+    for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
+        part = find_part(finer, octave.children.members[child], label)
+        if part >= 0:
+            count += finer.counts[part]
+            share, place = finer.counts[part] / count, given.means[part]
+            spacing += share * (given.spacings[part] - spacing)
+            for a in range(len(mean)):
+                for b in range(len(mean)):
+                    inner = given.covariances[part, a, b] if len(given.covariances) else 0.0
+                    between = (1 - share) * (place[a] - mean[a]) * (place[b] - mean[b])
+                    products[a, b] += share * (inner + between - products[a, b])
+            for a in range(len(mean)):
+                mean[a] += share * (place[a] - mean[a])
+    spread = spacing**2 + 1e-300
+    for a in range(len(mean)):
+        spread += products[a, a]
+    pooled.spacings[row], pooled.spreads[row] = spacing, math.log(spread)

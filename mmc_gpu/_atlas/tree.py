@@ -1,143 +1,137 @@
-"""The merge tree above the pieces: first those of one flat, then the small and near."""
+"""The merge tree above the segments: the same loop, taking first those of one flat, then the small and near."""
 
 from __future__ import annotations
 
 import math
 
-from mmc_gpu._arrays.groups import Groups, distinct_pairs
+from mmc_gpu._arrays.groups import Groups, distinct_pairs, renumber, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
-from mmc_gpu._arrays.phases import NO_KEY, accumulate, count_labels
+from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, count_labels
 from mmc_gpu._atlas.clumps import find_clumps
-from mmc_gpu._atlas.finishing import Finished
-from mmc_gpu._atlas.flats import fit_flat, squared_distance
-from mmc_gpu._atlas.forest import Forest, begin_leaf
-from mmc_gpu._atlas.merging import bid, move
-from mmc_gpu._atlas.patches import SAMPLE
-from mmc_gpu._atlas.pieces import Piece, compare
-from mmc_gpu._atlas.shadows import Nearby, find_nearest_pieces
+from mmc_gpu._atlas.constants import NEAR, SUPPORT
+from mmc_gpu._atlas.fits import TINY
+from mmc_gpu._atlas.flats import along, covariance_along, find_axes, fit_flat, squared_distance
+from mmc_gpu._atlas.merge import bid, take_bids
+from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._search.boxes import partner_at
+from mmc_gpu._search.boxes import ABSENT, Tree, build
 from mmc_gpu._search.tree import nearest, tree_over
-from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine, width
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, blank, items, program, routine, width
 
-CONTACTS = 8  # nearest points, and nearest pieces, that a piece may merge with
-MARKS = 20_000  # points that show which pieces touch, or four to a patch if that is more
-CONTINUING = 0.1  # the cost of merging pieces of one flat, over that of pieces that touch
-PACE = 8  # one piece in this many moves in a round, so that the order is nearly that of the costs
-TIE_BREAK = 1e-3  # in points; among equal costs the nearer pair wins
+CONTINUING = 0.1  # the cost of merging segments of one flat, over that of segments that touch
+PACE = 8  # one segment in this many moves in a round, so that the order is nearly that of the costs
+MARKS = 20_000
 
 
 def grow_tree(
-    backend: Backend, points: Array, atlas: Finished, explained: Array, wanted: int
-) -> tuple[Array, MergeTree]:
-    """Each point's leaf, which is its piece or a clump numbered after the pieces, and the tree."""
+    backend: Backend, points: Array, segments: Records[Segment], labels: Array, explained: Array
+) -> tuple[Array, MergeTree, int]:
+    """Each point's leaf, the tree, and how many of the last leaves are clumps and not segments."""
     xp, d = backend.xp, points.shape[1]
     clump_count, clumps = find_clumps(backend, points, explained)
-    count = len(atlas.pieces) + clump_count
-    leaves = atlas.patches.column("piece").take(atlas.assignment.homes)
-    samples = xp.empty((0, SAMPLE), xp.int32)
+    leaves = xp.where(clumps >= 0, len(segments) + clumps, labels)
+    is_used = tally(backend, leaves, len(segments) + clump_count) > 0
+    leaves, origins = renumber(backend, is_used)[leaves], xp.flatnonzero(is_used)
+    count, samples = len(origins), xp.empty((0, SUPPORT), xp.int32)
     if clump_count:
-        leaves = xp.where(clumps >= 0, len(atlas.pieces) + clumps, leaves).astype(xp.int32)
-        samples = Groups(backend, clumps, clump_count).sample(SAMPLE)
-    forest, nearby = Forest.empty(backend, count, d), Nearby.empty(backend, count, d, CONTACTS + 1)
-    backend.run(_plant, forest, atlas.pieces, points, samples, leaves, xp.empty(count, xp.int32), wanted)
-    marks = slice(None, None, max(1, len(points) // max(MARKS, 4 * len(atlas.patches))))
+        samples = Groups(backend, clumps, clump_count).sample(SUPPORT)
+    grown, centres = Segments.empty(backend, count, d), Tree.unbuilt(backend, xp.empty((count, d + 1)))
+    backend.run(_plant, grown, segments, origins, points, samples, leaves, xp.empty(count, xp.int32))
+    marks = slice(None, None, max(1, len(points) // max(MARKS, 64 * count)))
     contacts = _touching(backend, xp.ascontiguousarray(points[marks]), leaves[marks])
     merges, made = xp.empty((count - 1, 2), xp.int32), xp.zeros(1, xp.int32)
     while (left := count - int(made[0])) > 1:
-        backend.run(_price, forest, nearby, contacts)
-        backend.run(
-            _take_cheapest,
-            forest,
-            xp.argsort(forest.bids, kind="stable"),
-            1 + left // PACE,
-            xp.empty(left + 1, xp.int32),
-            merges,
-            made,
-        )
-    return leaves, MergeTree(count, merges)
+        backend.run(_place, grown, centres)
+        backend.run(_price, grown, nearest(backend, centres, centres.points, NEAR)[0], contacts)
+        order, places = xp.argsort(grown.bids, kind="stable"), xp.empty(2 + left // PACE, xp.int32)
+        backend.run(_take_cheapest, grown, order, places, merges, made)
+    return leaves, MergeTree(count, merges), clump_count
 
 
 def _touching(backend: Backend, marks: Array, owners: Array) -> Array:
-    near = nearest(backend, tree_over(backend, marks), marks, min(CONTACTS + 1, len(marks)))[0]
+    near = nearest(backend, tree_over(backend, marks), marks, min(NEAR, len(marks)))[0]
     return distinct_pairs(backend, backend.xp.repeat(owners, near.shape[1]), owners[near].ravel())
 
 
 @program
 def _plant(
     team: Team,
-    forest: Forest,
-    pieces: Records[Piece],
+    grown: Segments,
+    segments: Records[Segment],
+    origins: Array,
     points: Array,
     clumps: Array,
     leaves: Array,
     sizes: Array,
-    wanted: int,
 ) -> None:
     count_labels(team, leaves, sizes)
     for row in items(team, len(sizes)):
-        piece = forest.pieces[row]
-        if row < len(pieces):
-            forest.pieces[row] = pieces[row]
+        leaf = grown.rows[row]
+        if origins[row] < len(segments):
+            grown.rows[row] = segments[origins[row]]
         else:
-            fit_flat(piece.extent, points, clumps[row - len(pieces)], min(sizes[row], SAMPLE))
-            # Next to no noise, so that no flat ever explains a clump.
-            piece.dimension, piece.octave, piece.size, piece.noise, piece.bent_noise = (
-                1,
-                0,
-                sizes[row],
-                1e-100,
-                1e-100,
-            )
-        begin_leaf(forest, row)
-        forest.ranks[row] = sizes[row] if row >= len(pieces) or wanted >> piece.dimension & 1 == 1 else 0
+            fit_flat(leaf.extent, points, clumps[origins[row] - len(segments)], min(sizes[row], SUPPORT))
+            leaf.dimension, leaf.noise = 1, TINY  # so that no flat ever explains a clump
+        leaf.size = sizes[row]
+        begin_segment(grown, row)
 
 
 @program
-def _price(team: Team, forest: Forest, nearby: Nearby, contacts: Array) -> None:
-    """The nearest pieces are listed so that each has an offer, however far from the others it lies."""
-    find_nearest_pieces(team, forest, nearby)
-    for row in items(team, len(contacts) + len(nearby.near) * width(nearby.near)):
-        first, second, remoteness = -1, -1, 1.0
-        if row < len(contacts):
-            first, second = forest.labels[contacts[row, 0]], forest.labels[contacts[row, 1]]
+def _place(team: Team, grown: Segments, centres: Tree) -> None:
+    for row in items(team, len(grown.labels)):
+        centre = grown.rows[row].extent.centre
+        for a in range(len(centre)):
+            centres.points[row, a] = centre[a]
+        centres.points[row, len(centre)] = 0.0 if grown.labels[row] == row else ABSENT
+    build(team, centres)
+
+
+@program
+def _price(team: Team, grown: Segments, near: Array, contacts: Array) -> None:
+    """The nearest segments are listed so that each has a bid, however far from the others it lies."""
+    for row in items(team, len(contacts) + len(near) * width(near)):
+        first, second, slot = -1, -1, row - len(contacts)
+        if slot < 0:
+            first, second = grown.labels[contacts[row, 0]], grown.labels[contacts[row, 1]]
         else:
-            first, second = partner_at(nearby.near, row - len(contacts))
-            remoteness += _remoteness(forest.pieces[first], forest.pieces[second]) if first >= 0 else 0.0
-        if first != second:
-            _bid(forest, min(first, second), max(first, second), remoteness)
+            first, second = slot // width(near), near[slot // width(near), slot % width(near)]
+        if first != second and second >= 0:
+            this, that = grown.rows[min(first, second)], grown.rows[max(first, second)]
+            remoteness = 1.0 if slot < 0 else 1 + _remoteness(this, that)
+            # The cheapest merge moves the fewest points against the geometry. A point's worth settles ties.
+            moved = min(this.size, that.size)
+            bid(grown, first, second, CONTINUING * moved + (moved * _unevenness(this, that) + 1e-3) * remoteness)
 
 
 @routine
-def _remoteness(first: Piece, second: Piece) -> float:
-    extent = 1e-300
+def _remoteness(first: Segment, second: Segment) -> float:
+    extent = TINY
     for axis in range(len(first.extent.centre)):
         extent += first.extent.variances[axis] + second.extent.variances[axis]
     return math.log1p(math.sqrt(squared_distance(first.extent.centre, second.extent.centre) / extent))
 
 
 @routine
-def _bid(forest: Forest, first: int, second: int, remoteness: float) -> None:
-    """The cheapest move takes the fewest points against the geometry."""
-    misfit, _ = compare(forest.pieces[first], forest.pieces[second])
-    flatness = 1 / (1 + ((misfit / 2) ** 2) ** 2) if misfit < 1e9 else 0.0
-    moved = min(forest.ranks[first], forest.ranks[second])
-    bid(forest, first, second, CONTINUING * moved + (moved * (1 - flatness) + TIE_BREAK) * remoteness)
+def _unevenness(first: Segment, second: Segment) -> float:
+    """0 if one flat explains both within their noise, and 1 if it is far from doing so."""
+    misfit, _ = compare(first, second)
+    return 1 - 1 / (1 + (min(misfit, 1e9) ** 2) ** 2)
 
 
 @program
-def _take_cheapest(
-    team: Team, forest: Forest, order: Array, quota: int, places: Array, merges: Array, made: Array
-) -> None:
-    """Record the merges, cheapest first, after the `made` ones."""
+def _take_cheapest(team: Team, grown: Segments, order: Array, places: Array, merges: Array, made: Array) -> None:
+    """Record as many merges as `places` has gaps, cheapest first, after the `made` ones."""
+    quota = len(places) - 1
     for rank in items(team, len(order)):
         if rank >= quota:
-            forest.bids[order[rank]] = NO_KEY
-    move(team, forest)
-    for rank in items(team, len(places)):
-        places[rank] = made[0] if rank == 0 else int(forest.hosts[order[rank - 1]] >= 0)
+            grown.bids[order[rank]] = NO_KEY
+        else:
+            places[rank + 1] = grown.bids[order[rank]] != NO_KEY
+        if rank == 0:
+            places[0] = made[0]
     accumulate(team, places)
-    for rank in items(team, len(places) - 1):
-        if forest.hosts[order[rank]] >= 0:
-            merges[places[rank], 0], merges[places[rank], 1] = order[rank], forest.hosts[order[rank]]
+    for rank in items(team, quota):
+        if places[rank + 1] > places[rank]:
+            merges[places[rank], 0], merges[places[rank], 1] = order[rank], grown.bids[order[rank]] & LOW
             atomic_add(made, 0, 1)
+    take_bids(team, grown)

@@ -24,7 +24,6 @@ class Space:
     rows: Array  # where each of the cloud's points went
     basis: Array | None
     scale: float
-    quantum: float  # the step to which coordinates were rounded
     room: int  # the highest dimension that would be a find
     dropped: float = 0.0  # the cloud's variance off the basis
 
@@ -35,28 +34,20 @@ def probe(points: Array) -> slice:
 
 def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice = slice(None)) -> Space:
     """The chosen points of the cloud on the axes of `basis`."""
-    points, quantum = project(backend, cloud.points[chosen], basis), _quantum(backend, cloud.points)
+    points = project(backend, cloud.points[chosen], basis)
     if basis is None:
         room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
-        return Space(points, slice(None), None, cloud.scale, quantum, room)
+        return Space(points, slice(None), None, cloud.scale, room)
     order = spatial_order(backend, points)
     sample = _sample(backend, cloud.points)
     dropped = max(float(sample.var(axis=0).sum() - (sample @ backend.to_host(basis)).var(axis=0).sum()), 0.0)
     rows, room = backend.xp.argsort(order), points.shape[1] - 1
-    return Space(points[order], rows, basis, cloud.scale, quantum, room, dropped)
+    return Space(points[order], rows, basis, cloud.scale, room, dropped)
 
 
 def _sample(backend: Backend, points: Array) -> np.ndarray:
     """On the host, where a few small steps cost less than launching them would."""
     return backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
-
-
-def _quantum(backend: Backend, points: Array) -> float:
-    """The smallest change of a coordinate between consecutive points: next to nothing unless rounded."""
-    stride = -(-len(points) // SAMPLE)
-    steps = np.abs(backend.to_host(points[1::stride]) - backend.to_host(points[:-1:stride]))
-    steps = steps[steps > 1e-6 * steps.max(axis=1, keepdims=True)]
-    return float(steps.min()) if len(steps) else 0.0
 
 
 def leading_axes(backend: Backend, points: Array) -> Array | None:

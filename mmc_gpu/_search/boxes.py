@@ -1,4 +1,4 @@
-"""A tree of boxes over rows that lie in a space-filling order, and a search for programs to use."""
+"""A tree of boxes over rows that lie in a space-filling order."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ import math
 from typing import NamedTuple
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Team, floats, integers, items, routine, width
+from mmc_gpu.kernels.programs import Team, items, routine, width
 
 WINDOW = 16  # one node begins in every window of this many children, so a node has fewer than a warp's 32
-STACK = 8 * 2 * WINDOW  # nodes that can wait in a search, since ids are int32
-MOST_NEAREST = 16
 # One tree can hold several clouds, this far apart along a last axis. A search stays in its query's cloud.
 APART = 2.0**60
 WITHIN = APART**2 / 4
@@ -87,81 +85,3 @@ def _bound(tree: Tree, node: int) -> None:
             elif not is_absent(tree.points[child]):
                 low, high = min(low, tree.points[child, axis]), max(high, tree.points[child, axis])
         tree.lower[node, axis], tree.upper[node, axis] = low, high
-
-
-@routine
-def _box_distance(tree: Tree, node: int, query: Array) -> float:
-    squared = 0.0
-    for axis in range(width(tree.points)):
-        squared += (query[axis] - min(max(query[axis], tree.lower[node, axis]), tree.upper[node, axis])) ** 2
-    return squared
-
-
-@routine
-def search(tree: Tree, query: Array, ids: Array) -> float:
-    """Fill `ids` with the nearest rows, and then -1. Returns the squared distance to the first.
-
-    One item does it all, which suits a few queries. `tree.nearest` is several times quicker for many.
-    """
-    distances, waiting, size, last = floats(MOST_NEAREST), integers(STACK), 1, len(ids) - 1
-    for rank in range(len(ids)):
-        ids[rank], distances[rank] = -1, WITHIN
-    waiting[0] = len(tree.links) - 1
-    while size:
-        size -= 1
-        node, nearest = waiting[size], math.inf
-        if _box_distance(tree, node, query) >= distances[last]:
-            continue
-        for child in range(tree.links[node, 0], tree.links[node, 1]):
-            if node < tree.leaves:
-                _rank(tree.points, child, query, ids, distances)
-                continue
-            squared = _box_distance(tree, child, query)
-            if squared < distances[last]:
-                waiting[size] = child
-                if squared > nearest:  # the nearest child stays on top
-                    waiting[size], waiting[size - 1] = waiting[size - 1], child
-                size, nearest = size + 1, min(nearest, squared)
-    return distances[0]
-
-
-@routine
-def _rank(points: Array, row: int, query: Array, ids: Array, distances: Array) -> None:
-    squared, hole = 0.0, len(ids) - 1
-    for axis in range(width(points)):
-        squared += (query[axis] - points[row, axis]) ** 2
-    if squared < distances[hole]:
-        while hole > 0 and distances[hole - 1] > squared:
-            ids[hole], distances[hole] = ids[hole - 1], distances[hole - 1]
-            hole -= 1
-        ids[hole], distances[hole] = row, squared
-
-
-@routine
-def find_nearest_rows(team: Team, tree: Tree, near: Array) -> None:
-    """Build the tree, and list for each row itself and the nearest others. An absent row gets -1."""
-    build(team, tree)
-    for row in items(team, len(near)):
-        if is_absent(tree.points[row]):
-            for rank in range(width(near)):
-                near[row, rank] = -1
-        else:
-            search(tree, tree.points[row], near[row])
-
-
-@routine
-def is_listed(near: Array, row: int, other: int) -> bool:
-    count = 0
-    for rank in range(width(near)):  # quicker than stopping at a place that cannot be predicted
-        count += near[row, rank] == other
-    return count > 0
-
-
-@routine
-def partner_at(near: Array, slot: int) -> tuple[int, int]:
-    """The pair that a slot of the lists stands for, lower row first, or -1 if it is empty or a repeat."""
-    row = slot // width(near)
-    other = near[row, slot - row * width(near)]
-    if other < 0 or other == row or (other < row and is_listed(near, other, row)):
-        return -1, -1
-    return min(row, other), max(row, other)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._atlas.flats import along, fit_flat
-from mmc_gpu._atlas.patches import SAMPLE, Patch, take_samples
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import fill_with_nearest, tree_over
+from mmc_gpu._shapes.samples import SAMPLE, Tile, take_samples
 from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
 TILE = 32  # points, at least
@@ -63,7 +63,7 @@ def measure_tiles(
     )
     sites, owners = rows[is_site], xp.full(count, -1, xp.int32)
     fill_with_nearest(backend, tree_over(backend, sites), rows, owners)
-    tiles, sizes = Records.empty(xp, Patch, len(sites), points.shape[1]), xp.empty(len(sites), xp.int32)
+    tiles, sizes = Records.empty(xp, Tile, len(sites), points.shape[1]), xp.empty(len(sites), xp.int32)
     each = xp.zeros((len(sites), 2))
     backend.run(_measure, rows, owners, dimensions.astype(xp.int32), layout, tiles, sizes, each, results)
     return results
@@ -104,7 +104,7 @@ def _measure(
     owners: Array,
     dimensions: Array,
     layout: Layout,
-    tiles: Records[Patch],
+    tiles: Records[Tile],
     sizes: Array,
     each: Array,
     results: Array,
@@ -137,7 +137,7 @@ def _measure(
 
 
 @routine
-def _fit_without_strays(tile: Patch, rows: Array, places: Array) -> None:
+def _fit_without_strays(tile: Tile, rows: Array, places: Array) -> None:
     """A twig in a roof's plane would add the gap between them to its area. `places` gets the others."""
     flat, kept = tile.extent, 0
     fit_flat(flat, rows, tile.members, tile.sampled)

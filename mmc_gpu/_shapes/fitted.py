@@ -8,6 +8,7 @@ from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._pipeline import Model
+from mmc_gpu._shapes.extents import measure_tiles
 from mmc_gpu._shapes.segments import Clusters
 from mmc_gpu._shapes.texture import Texture
 
@@ -15,11 +16,27 @@ from mmc_gpu._shapes.texture import Texture
 def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, dimensions: Array) -> Clusters:
     centre = backend.to_host(cloud.centre)
     texture = (
-        model.texture(backend, labels, dimensions)
+        _texture_of(backend, model, labels, dimensions)
         if isinstance(model, AtlasModel)
         else Texture.none(backend, len(labels))
     )
     return Clusters(cloud.points, labels, cloud.copies(backend), texture, dimensions, centre, cloud.scale)
+
+
+def _texture_of(backend: Backend, model: AtlasModel, labels: Array, dimensions: Array) -> Texture:
+    xp, atlas, rows, points = backend.xp, model.atlas, model.space.rows, model.space.points
+    explained, ordered = model.is_explained, xp.empty_like(labels)
+    ordered[rows] = labels
+
+    def own(name: str) -> Array:
+        return atlas.fits.column(name).take(atlas.votes.choices, axis=0)
+
+    is_surface = own("dimension") > 1
+    sizes = xp.minimum(own("points"), atlas.grain[:, 0]) * is_surface
+    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), atlas.grain[:, 1])
+    noises = own("scatter") / (points.shape[1] - own("dimension"))
+    shares, thickness = measure_tiles(backend, points, xp.where(explained, ordered, -1), dimensions, sizes).T
+    return Texture(xp.maximum(noises * explained, thickness)[rows], shares[rows], (widths * explained)[rows])
 
 
 def point_offsets(

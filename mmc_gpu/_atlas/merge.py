@@ -1,0 +1,110 @@
+"""The one merge loop: each segment joins the larger neighbour whose whole border agrees best."""
+
+from __future__ import annotations
+
+import math
+
+from mmc_gpu._arrays.pairs import Pairs, follow
+from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, key_of
+from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.fits import TINY, Fit
+from mmc_gpu._atlas.flats import dot
+from mmc_gpu._atlas.links import AGREEMENT, LINKS
+from mmc_gpu._atlas.nodes import VOTERS, Nodes
+from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
+from mmc_gpu._backends import Backend
+from mmc_gpu.kernels.programs import Team, again, another_round, atomic_min, items, program, routine
+
+
+def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int, strict: float) -> Segments:
+    """The borders are used up."""
+    segments = Segments.empty(backend, len(nodes.fits), d)
+    backend.run(_merge, nodes, borders, segments, strict)
+    return segments
+
+
+@program
+def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, strict: float) -> None:
+    for node in items(team, len(nodes.fits)):
+        _from_fit(segments.rows[node], nodes.fits[node], nodes.tallies[node, VOTERS])
+        begin_segment(segments, node)
+    turn = 0
+    while another_round(team):
+        turn += 1
+        follow(team, borders, segments.labels, segments.has_grown, turn == 1)
+        for row in items(team, len(borders.ends)):
+            first, second, sums = borders.ends[row, 0], borders.ends[row, 1], borders.sums[row]
+            if first >= 0:
+                this, that = segments.rows[first], segments.rows[second]
+                bar = max(strict, c.BAR * (1 - c.TERRAIN * max(_relief(this), _relief(that))))
+                doubt = c.DOUBT * math.sqrt(min(this.size, that.size)) * (this.dimension > 1)
+                agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + doubt + TINY)
+                if agreement > bar and not _meet_at_crease(this, that):
+                    again(team)
+                    if agreement > c.SURE**turn:
+                        bid(segments, first, second, bar - agreement)
+                elif this.dimension > 1 and min(this.size, that.size) > c.BIG:
+                    misfit, gap = compare(this, that)
+                    if misfit < 1 and gap < c.SHADOW:
+                        bid(segments, first, second, misfit)
+        take_bids(team, segments)
+
+
+@routine
+def _meet_at_crease(first: Segment, second: Segment) -> bool:
+    """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
+    turn = float(first.dimension)
+    for a in range(first.dimension):
+        for b in range(second.dimension):
+            turn -= dot(first.extent.frame[a], second.extent.frame[b]) ** 2
+    return first.dimension > 1 and turn > (c.CREASE * (_thickness(first) + _thickness(second))) ** 2 + 1e-4
+
+
+@routine
+def _thickness(s: Segment) -> float:
+    across = max(s.extent.variances[s.dimension] - s.noise, 0.0) + s.noise * 2 / math.sqrt(s.size)
+    return math.sqrt(across / (s.extent.variances[s.dimension - 1] + TINY))
+
+
+@routine
+def _from_fit(segment: Segment, fit: Fit, size: int) -> None:
+    segment.dimension, segment.size, segment.noise = fit.dimension, size, fit.scatter
+    extent, frame = segment.extent, fit.chart.frame
+    extent.centre, extent.variances, extent.frame = fit.chart.origin, fit.variances, frame
+    for a in range(len(frame)):
+        for b in range(len(frame)):
+            total = 0.0
+            for axis in range(len(frame)):
+                total += fit.variances[axis] * frame[axis, a] * frame[axis, b]
+            extent.covariance[a, b] = total
+
+
+@routine
+def _relief(segment: Segment) -> float:
+    """0 for a curve or a flat face, and nearly 1 for terrain, which leaves its flat by more than noise."""
+    across = segment.extent.variances[segment.dimension] + TINY
+    return max(1 - 2 * segment.noise / across, 0.0) if segment.dimension > 1 or c.X2 > 0 else 0.0
+
+
+@routine
+def bid(segments: Segments, first: int, second: int, cost: float) -> None:
+    """Only the smaller side moves, so a scrap never bridges two large segments. Of equals, the noisier."""
+    this, that = segments.rows[first], segments.rows[second]
+    is_noisier = this.noise > that.noise if abs(this.noise - that.noise) > 1e-6 * (this.noise + that.noise) else first < second
+    if this.size < that.size or (this.size == that.size and is_noisier):
+        atomic_min(segments.bids, first, key_of(cost, second))
+    else:
+        atomic_min(segments.bids, second, key_of(cost, first))
+
+
+@routine
+def take_bids(team: Team, segments: Segments) -> None:
+    """Ask for another round if there were any."""
+    for row in items(team, len(segments.hosts)):
+        host = row
+        while segments.bids[host] != NO_KEY:
+            host = segments.bids[host] & LOW
+        segments.hosts[row] = host if host != row else -1
+        if host != row:
+            again(team)
+    pool(team, segments)

@@ -1,0 +1,154 @@
+"""Segments: groups of nodes, known by their pooled moments. Each keeps the row of one of its nodes."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from mmc_gpu._arrays.phases import NO_KEY
+from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.fits import TINY
+from mmc_gpu._atlas.flats import Flat, along, covariance_along, find_axes, squared_distance
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu.kernels.programs import (
+    Long,
+    Record,
+    Records,
+    Team,
+    atomic_add,
+    atomic_max,
+    bits,
+    blank,
+    clear,
+    from_bits,
+    items,
+    routine,
+)
+
+STEPS = 2.0**60  # in the largest term of a pool: integers add up the same in any order, and lose no digit
+SIZE, SPREAD, NOISE = range(3)
+
+
+class Segment(Record):
+    dimension: int
+    size: Long
+    noise: float  # the variance about its fits
+    extent: Flat
+
+
+class Pool(Record):
+    """What the segments that join a host bring to it."""
+
+    scales: Annotated[Any, np.int64, lambda d: (3,)]  # their size, and the bits of the largest spread and noise
+    noise: Annotated[Any, np.int64, lambda d: (1,)]
+    shift: Annotated[Any, np.int64, lambda d: (d,)]  # from the host's centre
+    products: Annotated[Any, np.int64, lambda d: (d, d)]
+
+
+class Segments(NamedTuple):
+    rows: Records[Segment]
+    pools: Records[Pool]
+    labels: Array  # the segment of each node; a row holds a segment if it is its own label
+    hosts: Array  # what each segment joins in this round, or -1
+    has_grown: Array  # in the last round
+    bids: Array  # the key of each segment's cheapest merge
+
+    @classmethod
+    def empty(cls, backend: Backend, count: int, d: int) -> Segments:
+        xp = backend.xp
+        tables = Records.empty(xp, Segment, count, d), Records.empty(xp, Pool, count, d)
+        return cls._make([*tables, *xp.empty((3, count), xp.int32), xp.empty(count, xp.int64)])
+
+
+@routine
+def begin_segment(segments: Segments, row: int) -> None:
+    segments.labels[row], segments.bids[row] = row, NO_KEY
+    clear(segments.pools[row])
+
+
+@routine
+def pool(team: Team, segments: Segments) -> None:
+    """Add each segment to its host, which has none itself."""
+    rows, hosts, labels = segments.rows, segments.hosts, segments.labels
+    for row in items(team, len(hosts)):
+        if hosts[row] >= 0:
+            host, scales = rows[hosts[row]], segments.pools[hosts[row]].scales
+            atomic_add(scales, SIZE, rows[row].size)
+            atomic_max(scales, SPREAD, bits(max(_spread(rows[row], host), _spread(host, host))))
+            atomic_max(scales, NOISE, bits(max(rows[row].noise, host.noise) + TINY))
+    for row in items(team, len(hosts)):
+        if hosts[row] >= 0:
+            _pour(rows[row], rows[hosts[row]], segments.pools[hosts[row]])
+    for row in items(team, len(hosts)):
+        segments.has_grown[row] = labels[row] == row and segments.pools[row].scales[SIZE] > 0
+        if segments.has_grown[row]:
+            _pour(rows[row], rows[row], segments.pools[row])
+            _refill(rows[row], segments.pools[row])
+        if hosts[labels[row]] >= 0:
+            labels[row] = hosts[labels[row]]
+        segments.bids[row] = NO_KEY
+
+
+@routine
+def _spread(segment: Segment, host: Segment) -> float:
+    return segment.extent.variances[0] + squared_distance(segment.extent.centre, host.extent.centre) + TINY
+
+
+@routine
+def _pour(segment: Segment, host: Segment, into: Pool) -> None:
+    share, spread = STEPS * segment.size / (into.scales[SIZE] + host.size), from_bits(into.scales[SPREAD])
+    centre, origin = segment.extent.centre, host.extent.centre
+    atomic_add(into.noise, 0, int(share * (segment.noise / from_bits(into.scales[NOISE]))))
+    for a in range(len(into.shift)):
+        atomic_add(into.shift, a, int(share * ((centre[a] - origin[a]) / math.sqrt(spread))))
+        for b in range(a + 1):
+            product = segment.extent.covariance[a, b] + (centre[a] - origin[a]) * (centre[b] - origin[b])
+            atomic_add(into.products[a], b, int(share * (product / spread)))
+
+
+@routine
+def _refill(host: Segment, of: Pool) -> None:
+    spread, extent = from_bits(of.scales[SPREAD]), host.extent
+    host.size, host.noise = host.size + of.scales[SIZE], of.noise[0] / STEPS * from_bits(of.scales[NOISE])
+    for a in range(len(of.shift)):
+        extent.centre[a] += of.shift[a] / STEPS * math.sqrt(spread)
+        for b in range(a + 1):
+            covariance = (of.products[a, b] / STEPS - of.shift[a] / STEPS * (of.shift[b] / STEPS)) * spread
+            extent.covariance[a, b], extent.covariance[b, a] = covariance, covariance
+    find_axes(extent)
+    clear(of)
+
+
+@routine
+def compare(first: Segment, second: Segment) -> tuple[float, float]:
+    """How badly one flat explains both, where 1 is as well as their own do, and the gap along that flat.
+
+    The gap is in standard deviations of the two.
+    """
+    this, that, joint = first.extent, second.extent, blank(first.extent)
+    d, share = len(joint.centre), second.size / (first.size + second.size)
+    for a in range(d):
+        for b in range(d):
+            between = share * (that.centre[a] - this.centre[a]) * (that.centre[b] - this.centre[b])
+            joint.covariance[a, b] = (1 - share) * (this.covariance[a, b] + between) + share * that.covariance[a, b]
+    find_axes(joint)
+    gap, first_misfit, second_misfit = 0.0, 0.0, 0.0
+    for axis in range(d):
+        direction, apart = joint.frame[axis], along(joint.frame[axis], that.centre, this.centre)
+        near = abs(covariance_along(this.covariance, direction, direction))
+        far = abs(covariance_along(that.covariance, direction, direction))
+        if axis < max(first.dimension, second.dimension):
+            empty = abs(apart) - math.sqrt(3 * near) - math.sqrt(3 * far)  # if each is evenly filled
+            gap += max(empty, 0.0) ** 2 / (math.sqrt(near * far) + TINY)
+        else:
+            first_misfit += near + (apart * share) ** 2
+            second_misfit += far + (apart * (1 - share)) ** 2
+    return max(first_misfit / _allowed(first), second_misfit / _allowed(second)), math.sqrt(gap)
+
+
+@routine
+def _allowed(segment: Segment) -> float:
+    """Its noise, and the relief that it has about its own flat, up to a limit: a sphere is no flat."""
+    return c.FLAT * (segment.noise + min(segment.extent.variances[segment.dimension], c.LIMIT**2 * segment.noise))
