@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mmc_gpu._arrays.batches import require_memory
-from mmc_gpu._atlas.route import look, read_atlas
+from mmc_gpu._atlas.route import read_atlas, thin_dimension
 from mmc_gpu._backends import Array
 from mmc_gpu._cloud.graphs import checked_edges
 from mmc_gpu._cloud.prepare import Cloud
@@ -26,7 +26,7 @@ from mmc_gpu._tangents.route import read_tangents
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
 PATCH_BYTES, PATH_BYTES, NEIGHBOR_BYTES = 400, 1500, 1500
-# The share of a cloud that seeds must cover. Beyond three dimensions, what they leave over is other classes.
+# The share of a cloud that must be thin. Beyond three dimensions, what they leave over is other classes.
 IN_SPACE, IN_EMBEDDINGS = 0.5, 0.7
 CHARTED = 1000  # points that curved charts need; flats do better with fewer
 
@@ -37,8 +37,8 @@ def run(job: Job, cloud: Cloud) -> Model:
     with job.stage("prepare"):
         basis = leading_axes(job.backend, cloud.points)
     if job.options.affinity == "path":
-        sample = look(job, space_of(job.backend, cloud, basis, probe(cloud.points)))
-        return _by_paths(job, cloud, sample.dimension if sample.coverage >= IN_SPACE / 2 else 0)
+        sample = space_of(job.backend, cloud, basis, probe(cloud.points))
+        return _by_paths(job, cloud, thin_dimension(job, sample, IN_SPACE / 2))
 
     # The atlas goes first where its few axes hold the whole cloud, or where the options speak of it.
     options, axes = job.options, cloud.points.shape[1] if basis is None else basis.shape[1]
@@ -71,28 +71,20 @@ def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
     axes, is_open = d if basis is None else basis.shape[1], options.n_clusters is None
     needed = IN_EMBEDDINGS if d > 3 else IN_SPACE
     is_told = options.dimensions is not None
-    # Searching all of an embedding for seeds would take longer than clustering it.
-    if (
-        axes > 3
-        and not is_told
-        and look(job, space_of(backend, cloud, basis, probe(cloud.points))).coverage < needed / 2
-    ):
-        return None
+    # Fitting all of an embedding would take longer than clustering it.
+    if axes > 3 and not is_told:
+        sample = space_of(backend, cloud, basis, probe(cloud.points))
+        if not thin_dimension(job, sample, needed / 2):
+            return None
     require_memory(backend, len(cloud.points), PATCH_BYTES * max(axes / 3, 1) ** 2)
-    found = look(job, space_of(backend, cloud, basis))
-    if (
-        found.coverage < needed
-        and is_open
-        and axes <= 2
-        and (axes < d or d == 1)
-        and found.space.dropped <= LEVEL**2
-    ):
+    is_scan = is_open and d == axes == 3  # whose rest may be forest
+    space = space_of(backend, cloud, basis)
+    model = read_atlas(job, space, 0.0 if is_told or is_scan else needed)
+    if not model and is_open and axes <= 2 and (axes < d or d == 1) and space.dropped <= LEVEL**2:
         # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
         basis = xp.ones((1, 1)) if basis is None else basis
-        found = look(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)))
-    is_scan = is_open and d == axes == 3  # whose rest may be forest
-    needed *= not (is_told or is_scan)
-    return read_atlas(job, found, needed) if found.coverage >= needed else None
+        model = read_atlas(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)), needed)
+    return model
 
 
 def _neighbor_lists(job: Job, cloud: Cloud) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ class Fit(Record):
     # Set for each vote:
     scatter: float  # the noise that a point is held to
     thickness: float  # from 1, it is no curve or surface
-    found: float  # the log of its noise and floor
+    log_noise: float  # with the floor
     variances: Vector  # along the chart's axes
     chart: Chart
 
@@ -94,7 +94,7 @@ def _fit(
         for dimension in range(1, 2 if halved else 1 + most_tangents(len(variances))):
             wanted = scope.dimensions >> dimension
             if wanted == 1 or (wanted & 1 == 1 and 2 * variances[dimension] < variances[dimension - 1]):
-                best = _try_model(fit, best, support, moments, dimension, c.HALF * halved, scope.floor)
+                best = _try_model(fit, best, support, moments, dimension, c.X7 * halved, scope.floor)
 
 
 @routine
@@ -122,22 +122,24 @@ def _try_model(
     filled, even = _filling(support, dimension) if len(moments.covariances) else 1.0, _evenness(support, dimension, within)
     trial.extent = math.sqrt(flat.variances[dimension - 1]) * filled * even**c.X6 + TINY
     shared = penalty - c.X1 * math.log(filled) - c.CLUMPS * math.log(even)
+    shared += c.LUCK2 / math.sqrt(support.points)
+    detail = c.DETAIL * (c.HALF if dimension == 1 else 1.0)
     if dimension == 1:
         shared += c.X5 * math.log(support.points / SUPPORT) - c.CURVE
     coherence = (support.points / support.count) ** c.COHERENCE if len(moments.covariances) else 1.0
     off_flat = _judge(trial, within, between, cells / (cells - dimension - 1), coherence, shared)
-    cost = cost_of(trial, trial.misfit + floor_of(trial, floor))
+    cost = cost_of(trial, floor_of(trial, floor))
     if cells >= term_count(dimension) + SPARE_CELLS:
         bent, freedom = blank(fit), cells / (cells - term_count(dimension))
         fit_bends(support, moments, dimension, bent.chart.bends, between)
-        if freedom * _across(between, dimension) < c.BENT * off_flat:
+        if freedom * _across(between, dimension) < math.exp(-2 * detail) * off_flat:
             measure_within(support, moments, dimension, bent.chart.bends, within)
             bent.dimension, bent.spacing, bent.extent = dimension, trial.spacing, trial.extent
-            _judge(bent, within, between, freedom, coherence, shared + c.DETAIL)
+            _judge(bent, within, between, freedom, coherence, shared + detail)
             trial.noise, trial.chart.bends = bent.noise, bent.chart.bends
-            if cost_of(bent, bent.misfit + floor_of(bent, floor)) < cost:
+            if cost_of(bent, floor_of(bent, floor)) < cost:
                 trial.misfit, trial.penalty = bent.misfit, bent.penalty
-                cost = cost_of(trial, trial.misfit + floor_of(trial, floor))
+                cost = cost_of(trial, floor_of(trial, floor))
     if not cost < best:
         return best
     fit.dimension, fit.points, fit.spacing, fit.extent = dimension, trial.points, trial.spacing, trial.extent
@@ -147,9 +149,9 @@ def _try_model(
 
 
 @routine
-def cost_of(fit: Fit, squared_misfit: float) -> float:
+def cost_of(fit: Fit, floor: float) -> float:
     """The whole choice of scale and of dimension."""
-    misfit = math.sqrt(squared_misfit)
+    misfit = math.sqrt(fit.misfit + floor)
     return math.log(misfit) - c.SIZE * math.log(fit.extent) + c.THICK * misfit / fit.extent + fit.penalty
 
 
@@ -199,4 +201,4 @@ def _evenness(support: Support, dimension: int, within: Vector) -> float:
             cube = support.weights[slot] * support.places[slot, axis] ** 2 * support.places[slot, axis]
             thirds, fourths = thirds + cube, fourths + cube * support.places[slot, axis]
         least = min(least, (fourths - thirds**2 / variance) / variance**2)
-    return min(max(least - 1, 1e-3) / 0.6, 1.0)
+    return min(max(least - 1, 1e-3) / c.EVENNESS, 1.0)

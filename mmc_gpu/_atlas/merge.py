@@ -10,7 +10,7 @@ from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.fits import TINY, Fit
 from mmc_gpu._atlas.flats import dot
 from mmc_gpu._atlas.links import AGREEMENT, LINKS
-from mmc_gpu._atlas.nodes import VOTERS, Nodes
+from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
 from mmc_gpu._backends import Backend
 from mmc_gpu.kernels.programs import Team, again, another_round, atomic_min, items, program, routine
@@ -26,7 +26,9 @@ def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int, strict: 
 @program
 def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, strict: float) -> None:
     for node in items(team, len(nodes.fits)):
-        _from_fit(segments.rows[node], nodes.fits[node], nodes.tallies[node, VOTERS])
+        segment, fit, tally = segments.rows[node], nodes.fits[node], nodes.tallies[node]
+        segment.dimension, segment.size, segment.noise = fit.dimension, tally.totals[VOTERS], fit.scatter
+        find_extent(segment.extent, fit, tally)
         begin_segment(segments, node)
     turn = 0
     while another_round(team):
@@ -64,19 +66,6 @@ def _meet_at_crease(first: Segment, second: Segment) -> bool:
 def _thickness(s: Segment) -> float:
     across = max(s.extent.variances[s.dimension] - s.noise, 0.0) + s.noise * 2 / math.sqrt(s.size)
     return math.sqrt(across / (s.extent.variances[s.dimension - 1] + TINY))
-
-
-@routine
-def _from_fit(segment: Segment, fit: Fit, size: int) -> None:
-    segment.dimension, segment.size, segment.noise = fit.dimension, size, fit.scatter
-    extent, frame = segment.extent, fit.chart.frame
-    extent.centre, extent.variances, extent.frame = fit.chart.origin, fit.variances, frame
-    for a in range(len(frame)):
-        for b in range(len(frame)):
-            total = 0.0
-            for axis in range(len(frame)):
-                total += fit.variances[axis] * frame[axis, a] * frame[axis, b]
-            extent.covariance[a, b] = total
 
 
 @routine

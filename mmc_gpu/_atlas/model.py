@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from mmc_gpu._arrays.groups import commonest, majorities, renumber, tally
+from mmc_gpu._arrays.groups import commonest, majorities, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
@@ -44,15 +44,6 @@ class AtlasModel:
     def is_explained(self) -> Array:
         return self.atlas.votes.strays < 1
 
-    def adopt_strays(self, backend: Backend) -> Array:
-        xp, atlas, choices = backend.xp, self.atlas, self.atlas.votes.choices
-        lost = xp.flatnonzero(choices < 0)
-        if len(lost):
-            rows = xp.flatnonzero(atlas.labels >= 0)
-            index = build_index(backend, atlas.fits.column("chart.origin")[rows], "exact")
-            choices[lost] = rows[index.query(self.space.points[lost], 1)[0][:, 0]]
-        return choices
-
     def graph(self, backend: Backend) -> Sparse:
         atlas, weights = self.atlas, backend.xp.empty(len(self.atlas.edges))
         backend.run(_weigh, atlas.fits, atlas.labels, atlas.edges, weights)
@@ -62,8 +53,8 @@ class AtlasModel:
         xp, atlas, points = backend.xp, self.atlas, self.space.points
         if count is None:
             return xp.where(self.is_explained, atlas.labels.take(atlas.votes.choices), -1)[self.space.rows]
-        labels = atlas.labels.take(self.adopt_strays(backend))
-        self.grown = self.grown or grow_tree(backend, points, atlas.segments.rows, labels, self.is_explained)
+        labels = atlas.labels.take(atlas.votes.choices)
+        self.grown = self.grown or grow_tree(backend, points, atlas.segments, labels, self.is_explained)
         leaves, tree, clumps = self.grown
         if tree.count >= count:
             return tree.cut(backend, count).take(leaves)[self.space.rows]
@@ -72,11 +63,10 @@ class AtlasModel:
     def _split(self, backend: Backend, leaves: Array, found: int, clumps: int, count: int) -> Array:
         """More clusters than segments: cut the graph of fits, or of points if there are too few fits."""
         xp, atlas, options = backend.xp, self.atlas, self.options
-        rows = xp.flatnonzero(atlas.labels >= 0)
-        if clumps < count < len(rows):
-            graph, centres = self.graph(backend)[rows][:, rows], atlas.fits.column("chart.origin")[rows]
+        if clumps < count < len(atlas.fits):
+            graph, centres = self.graph(backend), atlas.fits.column("chart.origin").copy()
             labels = cut_labels(backend, graph, centres, count - clumps, options.laplacian, options.seed)
-            labels = labels[renumber(backend, atlas.labels >= 0)].take(atlas.votes.choices)
+            labels = labels.take(atlas.votes.choices)
             labels = xp.where(leaves < found - clumps, labels, count - found + leaves)
             if bool(tally(backend, labels, count).all()):
                 return labels.astype(xp.int32)
@@ -126,5 +116,5 @@ def _vote(team: Team, fits: Records[Fit], prices: Array, candidates: Array, plac
 def _weigh(team: Team, fits: Records[Fit], labels: Array, edges: Array, weights: Array) -> None:
     for row in items(team, len(weights)):
         first, second, weights[row] = edges[row, 0], edges[row, 1], 0.0
-        if labels[first] >= 0 and labels[first] == labels[second]:
+        if min(first, second) >= 0 and labels[first] == labels[second]:
             weights[row] = 1 / (1 + CREASE_DISCOUNT * strain(fits[first], fits[second])) ** 2

@@ -3,38 +3,51 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
 
 from mmc_gpu._arrays.phases import GRID, accumulate, fill
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Octave
 from mmc_gpu._atlas.constants import NEAR
 from mmc_gpu._atlas.fits import Fit
+from mmc_gpu._atlas.flats import Flat, along, find_axes
 from mmc_gpu._atlas.votes import Ballot, Votes
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Records, Team, atomic_add, atomic_min, items, program
+from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_min, blank, clear, items, program, routine
 
-TALLIES = VOTERS, EVIDENCE, HEIGHTS, SQUARES = range(4)
+TOTALS = VOTERS, EVIDENCE, STRAYS, SQUARES = range(4)
+RUN = 16  # points that one item adds up
+
+
+class Tally(Record):
+    """Sums over a node's points, on the grid. Their places are in deviations along the fit's own axes."""
+
+    totals: Annotated[Any, np.int64, lambda d: (len(TOTALS),)]
+    sums: Annotated[Any, np.int64, lambda d: (d,)]
+    products: Annotated[Any, np.int64, lambda d: (d, d)]
 
 
 class Nodes(NamedTuple):
     """In the order of their first points."""
 
     fits: Records[Fit]
+    tallies: Records[Tally]
     rows: Array  # on the ballot
-    tallies: Array  # sums over their points, on the grid
     homes: Array  # the node that each point lies on, or -1
 
 
-def count_votes(backend: Backend, cells: Octave, ballot: Ballot, votes: Votes) -> Nodes:
+def count_votes(backend: Backend, points: Array, cells: Octave, ballot: Ballot, votes: Votes) -> Nodes:
     """`cells` are those of the finest octave."""
-    xp, n = backend.xp, len(votes.choices)
+    xp, (n, d) = backend.xp, points.shape
     firsts, numbers = xp.empty(len(ballot.fits), xp.int32), xp.zeros(n + 1, xp.int32)
     backend.run(_number, votes, firsts, numbers)
-    count = int(numbers[n])
-    fits = Records(xp.empty((count, ballot.fits.words.shape[1]), xp.int64), ballot.fits.dtype)
-    nodes = Nodes(fits, xp.empty(count, xp.int32), xp.zeros((count, len(TALLIES)), xp.int64), xp.empty(n, xp.int32))
-    backend.run(_tally, cells, ballot, votes, firsts, numbers, xp.empty((len(cells.near), 2), xp.int32), nodes)
+    count, foliage = int(numbers[n]), xp.empty(n, xp.float32)
+    tables = Records.empty(xp, Fit, count, d), Records.empty(xp, Tally, count, d)
+    nodes = Nodes(*tables, xp.empty(count, xp.int32), xp.empty(n, xp.int32))
+    backend.run(_find_foliage, cells, votes.strays, xp.empty((len(cells.near), 2), xp.int32), foliage)
+    backend.run(_tally, points, ballot.fits, votes, firsts, numbers, foliage, nodes)
     return nodes
 
 
@@ -51,31 +64,92 @@ def _number(team: Team, votes: Votes, firsts: Array, numbers: Array) -> None:
 
 
 @program
-def _tally(
-    team: Team, cells: Octave, ballot: Ballot, votes: Votes, firsts: Array, numbers: Array, counts: Array, nodes: Nodes
-) -> None:
-    for row in items(team, len(firsts)):
-        if firsts[row] < len(votes.choices):
-            nodes.fits[numbers[firsts[row]]], nodes.rows[numbers[firsts[row]]] = ballot.fits[row], row
+def _find_foliage(team: Team, cells: Octave, strays: Array, counts: Array, shares: Array) -> None:
+    """The share of the points around each that lie on nothing thin."""
+    offsets, children = cells.children.offsets, cells.children.members
     for cell in items(team, len(counts)):
-        start, stop, off = cells.children.offsets[cell], cells.children.offsets[cell + 1], 0
-        for child in range(start, stop):
-            off += votes.strays[cells.children.members[child]] >= 1
-        counts[cell, 0], counts[cell, 1] = off, stop - start
+        off = 0
+        for child in range(offsets[cell], offsets[cell + 1]):
+            off += strays[children[child]] >= 1
+        counts[cell, 0], counts[cell, 1] = off, offsets[cell + 1] - offsets[cell]
     for cell in items(team, len(counts)):
         off, around = 0, 0
-        for rank in range(min(NEAR, len(counts))):
-            other = max(cells.near[cell, rank], 0)
-            off, around = off + counts[other, 0], around + counts[other, 1]
-        for child in range(cells.children.offsets[cell], cells.children.offsets[cell + 1]):
-            point = cells.children.members[child]
-            nodes.homes[point], stray = -1, votes.strays[point]
-            if stray < 1:
-                node = numbers[firsts[votes.choices[point]]]
-                nodes.homes[point], tallies = node, nodes.tallies[node]
-                # In foliage, some neighbourhoods are thin by chance.
-                evidence = -math.log(max(nodes.fits[node].thickness, 1 / 3)) - c.FOLIAGE * off / around
-                atomic_add(tallies, VOTERS, 1)
-                atomic_add(tallies, EVIDENCE, int(GRID * evidence))
-                atomic_add(tallies, HEIGHTS, int(GRID * stray))
-                atomic_add(tallies, SQUARES, int(GRID * stray**2))
+        for rank in range(NEAR):
+            other = cells.near[cell, rank]
+            if other >= 0:
+                off, around = off + counts[other, 0], around + counts[other, 1]
+        for child in range(offsets[cell], offsets[cell + 1]):
+            shares[children[child]] = off / around
+
+
+@program
+def _tally(
+    team: Team, points: Array, fits: Records[Fit], votes: Votes, firsts: Array, numbers: Array, foliage: Array, nodes: Nodes
+) -> None:
+    for row in items(team, len(firsts)):
+        if firsts[row] < len(points):
+            node = numbers[firsts[row]]
+            nodes.fits[node], nodes.rows[node] = fits[row], row
+            clear(nodes.tallies[node])
+    for point in items(team, len(points)):
+        nodes.homes[point] = numbers[firsts[votes.choices[point]]] if votes.strays[point] < 1 else -1
+    for run in items(team, (len(points) + RUN - 1) // RUN):
+        start, stop, done = run * RUN, min(run * RUN + RUN, len(points)), 0
+        for first in range(start, stop):
+            node, members = nodes.homes[first], 0
+            if node >= 0 and done >> first - start & 1 == 0:
+                for point in range(first, stop):
+                    members |= int(nodes.homes[point] == node) << point - start
+                _add_points(nodes.tallies[node], nodes.fits[node], points, votes.strays, foliage, start, members)
+                done |= members
+
+
+@routine
+def _add_points(tally: Tally, fit: Fit, points: Array, strays: Array, foliage: Array, start: int, members: int) -> None:
+    """Those from `start` on that have a bit in `members`. In foliage, some fits are thin by chance."""
+    own, local, scales, d = blank(tally), blank(fit.variances), blank(fit.variances), len(fit.variances)
+    thinness = -math.log(max(fit.thickness, 1 / 3))
+    for a in range(d):
+        scales[a] = 1 / _deviation(fit, a)
+    for slot in range(RUN):
+        if members >> slot & 1:
+            point = start + slot
+            own.totals[VOTERS] += 1
+            own.totals[EVIDENCE] += int(GRID * (thinness - c.FOLIAGE * foliage[point]))
+            own.totals[STRAYS] += int(GRID * strays[point])
+            own.totals[SQUARES] += int(GRID * strays[point] ** 2)
+            for a in range(d):
+                local[a] = along(fit.chart.frame[a], points[point], fit.chart.origin) * scales[a]
+                own.sums[a] += int(GRID * local[a])
+                for b in range(a + 1):
+                    own.products[a, b] += int(GRID * local[a] * local[b])
+    for column in range(len(own.totals)):
+        atomic_add(tally.totals, column, own.totals[column])
+    for a in range(d):
+        atomic_add(tally.sums, a, own.sums[a])
+        for b in range(a + 1):
+            atomic_add(tally.products[a], b, own.products[a, b])
+
+
+@routine
+def _deviation(fit: Fit, axis: int) -> float:
+    return math.sqrt(fit.variances[axis] + fit.scatter)
+
+
+@routine
+def find_extent(extent: Flat, fit: Fit, tally: Tally) -> None:
+    """The moments of a node's own points."""
+    axes, d, share = blank(extent.frame), len(extent.centre), 1 / (GRID * tally.totals[VOTERS])
+    clear(extent)
+    extent.centre = fit.chart.origin
+    for a in range(d):
+        for x in range(d):
+            axes[a, x] = fit.chart.frame[a, x] * _deviation(fit, a)
+            extent.centre[x] += tally.sums[a] * share * axes[a, x]
+    for a in range(d):
+        for b in range(d):
+            covariance = (tally.products[max(a, b), min(a, b)] - tally.sums[a] * share * tally.sums[b]) * share
+            for x in range(d):
+                for y in range(d):
+                    extent.covariance[x, y] += covariance * axes[a, x] * axes[b, y]
+    find_axes(extent)

@@ -17,7 +17,7 @@ def measure_offsets(
 ) -> None:
     """Each point's distance from its chart, and the direction from its foot there."""
     for point in items(team, len(homes)):
-        fit = fits[max(homes[point], 0)]
+        fit = fits[homes[point]]
         chart, dimension = fit.chart, fit.dimension
         place, foot, tangents, normal = (
             blank(chart.origin),

@@ -3,83 +3,88 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
+from mmc_gpu._arrays.phases import RUN
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.fits import Fit, Scope
-from mmc_gpu._atlas.method import find_segments, first_vote
+from mmc_gpu._atlas.method import Segmenter
 from mmc_gpu._atlas.model import AtlasModel
-from mmc_gpu._atlas.votes import Election, Votes
+from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._cloud.projection import Space, probe
+from mmc_gpu._cloud.projection import Space
 from mmc_gpu._job import Job
 from mmc_gpu._paths.graph import PathRule
-from mmc_gpu.kernels.programs import Records, Team, items, program
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, integers, items, program
 
-SUMMARY = 2048  # points that stand for all
-
-
-@dataclass
-class FirstLook:
-    """The first vote: the evidence for this route, and its start."""
-
-    space: Space
-    scope: Scope
-    start: tuple[Election, Votes] | None = None  # None if there is no room for a fit
-    coverage: float = 0.0  # the share of the points that lie on something thin
-    dimension: int = 0  # the highest that more than a tenth of those have
+KINDS = MAX_DIMENSION + 1
+SUMMARY = 128  # points whose fits `settings_` describes
 
 
-def look(job: Job, space: Space) -> FirstLook:
-    backend, options = job.backend, job.options
-    wanted = {*(options.dimensions or range(1, MAX_DIMENSION + 1))} & {*range(space.room + 1)}
-    # A step of height h lies h / 2 from the flat between its levels.
-    scope = Scope(sum(1 << m for m in wanted), float((options.tolerance or 0) / space.scale / 2) ** 2)
-    if not wanted or len(space.points) < c.SUPPORT:
-        return FirstLook(space, scope)
-    with job.stage("fits"):
-        election, votes = first_vote(backend, space.points, scope)
-        dimensions = _summary(backend, election.ballot.fits, votes)[:, 0].astype(int)
-    backend.libraries.setdefault("neighbors", "mmc_gpu tree")
-    at_least = np.cumsum(np.bincount(dimensions, minlength=MAX_DIMENSION + 1)[:0:-1])
-    dimension = int((at_least > 0.1 * at_least[-1]).sum())
-    return FirstLook(space, scope, (election, votes), float(np.mean(dimensions > 0)), dimension)
+def thin_dimension(job: Job, space: Space, needed: float) -> int:
+    """The highest dimension of more than a tenth of the thin points, or 0 if those are fewer than `needed`."""
+    started = _start(job, space, needed)
+    at_least = np.cumsum(started[1][:0:-1]) if started else np.zeros(1)
+    return int((at_least > 0.1 * at_least[-1]).sum())
 
 
-def read_atlas(job: Job, seen: FirstLook, needed: float) -> AtlasModel | None:
-    """The model, or None if all is clutter or its clusters hold less than the `needed` share."""
-    backend, space, start, seen.start = job.backend, seen.space, seen.start, None
-    if start is None:
+def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
+    """The model, or None if all is clutter or the clusters hold less than the `needed` share of the points."""
+    if not (started := _start(job, space, needed)):
         return None
-    rule = job.options.rule(PathRule(25.0, 2 * c.COVER, 0, c.COVER))
+    rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.COVER, 0, c.COVER))
     with job.stage("patches"):
-        atlas = find_segments(*start, seen.scope, rule.in_units_of(space.scale))
-        if atlas is None or not bool((atlas.labels >= 0).any()):
+        if not (atlas := started[0].run(rule.in_units_of(space.scale))):
             return None
-        summary = _summary(backend, atlas.fits, atlas.votes)
-    if np.mean(summary[:, 0] > 0) < needed:
+        shares, sample = _summary(job.backend, atlas.fits, atlas.votes)
+    if shares.sum() < needed:
         return None
-    dimension, noise, width = np.median(summary[summary[:, 0] >= summary[:, 0].clip(0, 1).max()], axis=0)
+    dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
     settings = {"model": "patches", "patches": len(atlas.fits), "dimension": int(dimension)}
-    settings |= {"noise": math.sqrt(noise) * space.scale, "patch_radius": 2 * math.sqrt(width) * space.scale}
+    settings |= {"noise": math.sqrt(noise) * space.scale, "patch_radius": 2 * math.sqrt(variance) * space.scale}
     return AtlasModel(settings | rule.as_dict(), space, atlas, job.options)
 
 
-def _summary(backend: Backend, fits: Records[Fit], votes: Votes) -> np.ndarray:
-    """For a sample of the points, their fit's dimension, noise to a normal and largest variance; or zeros."""
-    rows = backend.xp.zeros((min(SUMMARY, len(votes.choices)), 3))
-    backend.run(_summarize, fits, votes, rows)
-    return backend.to_host(rows)
+def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray] | None:
+    backend, options = job.backend, job.options
+    wanted = {*(options.dimensions or range(1, KINDS))} & {*range(space.room + 1)}
+    if not wanted or len(space.points) < c.SUPPORT:
+        return None
+    # A step of height h lies h / 2 from the flat between its levels.
+    scope = Scope(sum(1 << m for m in wanted), float((options.tolerance or 0) / space.scale / 2) ** 2)
+    with job.stage("seeds"):
+        segmenter = Segmenter(backend, space.points, scope)
+        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.first_votes)
+    backend.libraries.setdefault("neighbors", "mmc_gpu tree")
+    return (segmenter, shares) if shares.sum() >= needed else None
+
+
+def _summary(backend: Backend, fits: Records[Fit], votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+    """The share of the points on fits of each dimension, and a sample of them.
+
+    A row of that has its fit's dimension, noise to a normal and largest variance, and whether it lies on it.
+    """
+    xp, n = backend.xp, len(votes.choices)
+    counts, sample = xp.zeros(KINDS, xp.int32), xp.zeros((min(SUMMARY, n), 4))
+    backend.run(_summarize, fits, votes, counts, sample)
+    return backend.to_host(counts) / n, backend.to_host(sample)
 
 
 @program
-def _summarize(team: Team, fits: Records[Fit], votes: Votes, rows: Array) -> None:
-    for row in items(team, len(rows)):
-        point = row * len(votes.choices) // len(rows)
-        if votes.strays[point] < 1:
+def _summarize(team: Team, fits: Records[Fit], votes: Votes, counts: Array, sample: Array) -> None:
+    for run in items(team, (len(votes.choices) + RUN - 1) // RUN):
+        found = integers(KINDS)
+        for point in range(run * RUN, min(run * RUN + RUN, len(votes.choices))):
+            if votes.strays[point] < 1:
+                found[fits[votes.choices[point]].dimension] += 1
+        for dimension in range(KINDS):
+            if found[dimension]:
+                atomic_add(counts, dimension, found[dimension])
+    for row in items(team, len(sample)):
+        point = row * len(votes.choices) // len(sample)
+        if votes.choices[point] >= 0:
             fit = fits[votes.choices[point]]
-            rows[row, 0], rows[row, 2] = fit.dimension, fit.variances[0]
-            rows[row, 1] = fit.noise / (len(fit.variances) - fit.dimension)
+            sample[row, 0], sample[row, 1] = fit.dimension, fit.noise / (len(fit.variances) - fit.dimension)
+            sample[row, 2], sample[row, 3] = fit.variances[0], votes.strays[point] < 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mmc_gpu._atlas import constants as c
@@ -25,7 +24,6 @@ class Ballot(NamedTuple):
     prices: Array  # what a point right on each pays: exp(cost / RESIDUAL)
     patterns: Array  # by cell
     floor: float
-    is_informed: bool
 
 
 class Votes(NamedTuple):
@@ -33,74 +31,76 @@ class Votes(NamedTuple):
     strays: Array  # its distance from that, where 1 is as far as it may be; infinite if the fit is thick
 
 
-@dataclass
-class Election:
-    backend: Backend
-    pyramid: Pyramid
-    levels: list[Parts]
-    means: list[Array]
-    ballot: Ballot
+def set_prices(
+    backend: Backend, pyramid: Pyramid, levels: list[Parts], ballot: Ballot, noises: Array, sizes: Array, size_weight: float
+) -> None:
+    """Given the `sizes` of the labels, and for each point whether its noise is known, and the log of that."""
+    for octave, parts in zip(pyramid.octaves, levels[1:], strict=True):
+        finer, noises = noises, backend.xp.empty((len(octave.near), 2), noises.dtype)
+        backend.run(_price, octave, parts, finer, noises, sizes, size_weight, ballot)
 
-    def price(self, noises: Array, sizes: Array) -> None:
-        """Given the (n, 2) weights and weighted log noises that the points have found, and labels' sizes."""
-        for octave, parts in zip(self.pyramid.octaves, self.levels[1:], strict=True):
-            finer, noises = noises, self.backend.xp.empty((len(octave.near), 2), noises.dtype)
-            self.backend.run(_price, octave, parts, finer, noises, sizes, self.ballot)
 
-    def vote(self) -> Votes:
-        """From the top down, each part picks among the fits and the picks of the next octave's parts near it."""
-        xp, octaves = self.backend.xp, self.pyramid.octaves
-        choices = xp.full(len(self.means[-1]), -1, xp.int32)
-        for at in reversed(range(len(octaves))):
-            places, parts, voters = self.means[at], self.levels[at + 1], self.levels[at].following
-            votes = Votes(xp.empty(len(places), xp.int32), xp.empty(len(places), xp.float32))
-            self.backend.run(_vote, octaves[at], parts, choices, self.ballot, voters, places, votes)
-            choices = votes.choices
-        return votes
+def vote(backend: Backend, pyramid: Pyramid, levels: list[Parts], means: list[Array], ballot: Ballot) -> Votes:
+    """From the top down, each part picks among the fits and the picks of the next octave's parts near it."""
+    xp = backend.xp
+    picks = xp.full(len(means[-1]), -1, xp.int32)
+    for at in reversed(range(len(pyramid.octaves))):
+        votes = Votes(xp.empty(len(means[at]), xp.int32), xp.empty(len(means[at]), xp.float32))
+        voters = levels[at].following, means[at]
+        backend.run(_vote, pyramid.octaves[at], levels[at + 1], picks, ballot, *voters, votes)
+        picks = votes.choices
+    return votes
 
 
 @program
 def _price(
-    team: Team, octave: Octave, parts: Parts, finer: Array, noises: Array, sizes: Array, ballot: Ballot
+    team: Team, octave: Octave, parts: Parts, finer: Array, noises: Array, sizes: Array, size_weight: float, ballot: Ballot
 ) -> None:
     for cell in items(team, len(noises)):
-        weight, logs = 0.0, 0.0
-        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-            member = octave.children.members[child]
-            weight, logs = weight + finer[member, 0], logs + finer[member, 1]
-        noises[cell, 0], noises[cell, 1], weight, logs = weight, logs, 0.0, 0.0
-        for slot in range(SUPPORT):
-            member = octave.supports[cell, slot]
-            if member >= 0:
-                weight, logs = weight + finer[member, 0], logs + finer[member, 1]
-        usual, whole, part = math.exp(logs / weight) if weight > 0 else math.inf, octave.first + cell, cell
+        children = octave.children
+        noises[cell, 0], noises[cell, 1] = _add_up(finer, children.members, children.offsets[cell], children.offsets[cell + 1])
+        known, logs = _add_up(finer, octave.supports[cell], 0, SUPPORT)
+        usual, whole, part = logs / known if known > 0 else math.inf, octave.first + cell, cell
         size = c.UNCONFINED
         while part >= 0:
             own = float(sizes[parts.labels[part]]) if parts.labels[part] >= 0 else c.UNCONFINED
             if parts.fits[part] == whole:
                 size = max(size, own)
             else:
-                _price_fit(ballot, parts.fits[part], ballot.patterns[whole], usual, own)
+                _price_fit(ballot, parts.fits[part], ballot.patterns[whole], usual, own, size_weight)
             part = parts.following[part]
-        _price_fit(ballot, whole, ballot.patterns[whole], usual, size if ballot.is_informed else -size)
+        _price_fit(ballot, whole, ballot.patterns[whole], usual, size, size_weight)
 
 
 @routine
-def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: float) -> None:
-    """A fit much rougher than its own points have found is mere relief, such as a sheet through a wood."""
+def _add_up(pairs: Array, rows: Array, start: int, stop: int) -> tuple[float, float]:
+    first, second = 0.0, 0.0
+    for at in range(start, stop):
+        if rows[at] >= 0:
+            first, second = first + pairs[rows[at], 0], second + pairs[rows[at], 1]
+    return first, second
+
+
+@routine
+def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: float, size_weight: float) -> None:
+    """A fit much rougher than its own points have found is mere relief, such as a sheet through a wood.
+
+    But exact points have found nothing of the noise.
+    """
     fit, ballot.prices[row] = ballot.fits[row], math.inf
     if not fit.dimension:
         return
     floor = floor_of(fit, ballot.floor) + pattern * (c.EXACT_FLOOR * fit.spacing) ** 2
-    rougher = max(1 - c.DISCOUNT * pattern, 0.0) * math.log(fit.noise / usual) / 2 if fit.noise > usual else 0.0
-    excess = c.RELIEF * max(rougher - c.ROUGHER, 0.0)
-    cost = cost_of(fit, fit.misfit + floor) + excess - c.PRIOR * math.log(abs(size))
-    cost += (c.X3 * (size < 0) - c.EXACT_SIZE * pattern) * math.log(fit.extent / fit.spacing)
+    rougher = max(1 - c.DISCOUNT * pattern, 0.0) * max(math.log(fit.noise + TINY) - usual, 0.0) / 2
+    relief = c.RELIEF * max(rougher - c.ROUGHER, 0.0)
+    cost = cost_of(fit, floor) + relief - c.PRIOR * math.log(size)
+    if pattern > 0 or size_weight != c.SIZE:
+        breadth = math.log(fit.extent / fit.spacing)
+        cost += (c.SIZE - size_weight - c.EXACT_SIZE * pattern) * breadth
     ballot.prices[row] = math.exp(cost / c.RESIDUAL)
-    fit.thickness = math.sqrt(fit.noise) / fit.extent * (math.exp(excess) if excess > 0 else 1.0) / c.THIN
-    noise = fit.noise
-    fit.scatter = noise * math.exp(-2 * rougher) + (c.LEAST * fit.spacing) ** 2 + ballot.floor + TINY
-    fit.found = math.log(noise + floor)
+    fit.thickness = math.sqrt(fit.noise) / fit.extent * (math.exp(relief) if relief > 0 else 1.0) / c.THIN * (1 + c.LUCK / math.sqrt(fit.points))
+    fit.scatter = fit.noise * (math.exp(-2 * rougher) if rougher > 0 else 1.0) + (c.LEAST * fit.spacing) ** 2 + ballot.floor + TINY
+    fit.log_noise = math.log(fit.noise + floor)
 
 
 @program
