@@ -48,7 +48,7 @@ def fit_parts(
 ) -> list[Array]:
     """Make the fits from row `start` on. Returns the means of the parts of each level."""
     xp, d = backend.xp, pyramid.points.shape[1]
-    finer, means = Moments(pyramid.points, xp.empty((0, d, d)), pyramid.spacings, pyramid.spacings[:0]), [pyramid.points]
+    finer, means = Moments(pyramid.points, xp.empty((0, d, d)), pyramid.spacings, xp.empty((0, 2), xp.float32)), [pyramid.points]
     like = Records.empty(xp, Support, 0, d)
     for octave, members, parts in zip(pyramid.octaves, levels, levels[1:], strict=False):
         moments = Moments.empty(backend, len(parts.labels), d)
@@ -120,6 +120,8 @@ def _try_model(
         between[a] = max(flat.variances[a] - within[a], 0.0)
     trial.dimension, trial.points, trial.spacing = dimension, support.points, support.spacing
     filled, even = _filling(support, dimension) if len(moments.covariances) else 1.0, _evenness(support, dimension, within)
+    if filled * even < c.EMPTY:
+        return best
     trial.extent = math.sqrt(flat.variances[dimension - 1]) * filled * even**c.X6 + TINY
     shared = penalty - c.X1 * math.log(filled) - c.CLUMPS * math.log(even)
     shared += c.LUCK2 / math.sqrt(support.points)
@@ -132,7 +134,7 @@ def _try_model(
     if cells >= term_count(dimension) + SPARE_CELLS:
         bent, freedom = blank(fit), cells / (cells - term_count(dimension))
         fit_bends(support, moments, dimension, bent.chart.bends, between)
-        if freedom * _across(between, dimension) < math.exp(-2 * detail) * off_flat:
+        if freedom * _across(between, dimension) < math.exp(-c.X9 * detail) * off_flat:
             measure_within(support, moments, dimension, bent.chart.bends, within)
             bent.dimension, bent.spacing, bent.extent = dimension, trial.spacing, trial.extent
             _judge(bent, within, between, freedom, coherence, shared + detail)
@@ -185,7 +187,7 @@ def _judge(fit: Fit, within: Vector, between: Vector, freedom: float, coherence:
 @routine
 def _filling(support: Support, dimension: int) -> float:
     """Cells that are small for the fit's width lie apart, as trees do, and make no sheet."""
-    filled = c.GAPS**2 * math.exp(support.spread) / dimension * support.cells ** (2 / dimension)
+    filled = c.GAPS**2 * math.exp(support.spreads[int(dimension > 1)]) / dimension * support.cells ** (2 / dimension)
     return min(filled / support.flat.variances[0], 1.0) + TINY
 
 
@@ -201,4 +203,4 @@ def _evenness(support: Support, dimension: int, within: Vector) -> float:
             cube = support.weights[slot] * support.places[slot, axis] ** 2 * support.places[slot, axis]
             thirds, fourths = thirds + cube, fourths + cube * support.places[slot, axis]
         least = min(least, (fourths - thirds**2 / variance) / variance**2)
-    return min(max(least - 1, 1e-3) / c.EVENNESS, 1.0)
+    return min((least - 1) / c.EVENNESS, 1.0)

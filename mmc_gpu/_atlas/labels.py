@@ -8,7 +8,7 @@ from mmc_gpu._arrays.phases import GRID
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import locate
 from mmc_gpu._atlas.fits import Fit
-from mmc_gpu._atlas.nodes import EVIDENCE, STRAYS, SQUARES, VOTERS, Nodes
+from mmc_gpu._atlas.nodes import EVIDENCE, SQUARES, STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.segments import Segments
 from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend
@@ -70,3 +70,13 @@ def _is_between_sheets(fit: Fit, tallies: Array) -> bool:
     mean, mean_square = tallies[STRAYS] / GRID / tallies[VOTERS], tallies[SQUARES] / GRID / tallies[VOTERS]
     is_wide_apart = fit.dimension > 1 and fit.noise > (c.APART * fit.spacing) ** 2
     return is_wide_apart and tallies[VOTERS] > c.SUPPORT and mean**2 > c.TWO_SHEETS**2 * mean_square
+
+
+@program
+def tighten_noise(team: Team, nodes: Nodes, fits: Records[Fit]) -> None:
+    """Hold each node to the scatter of its own points, so that an exact one takes no others at a crossing."""
+    for node in items(team, len(nodes.fits)):
+        totals = nodes.tallies[node].totals
+        share = (c.STRAY**2 * totals[SQUARES] / GRID + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)
+        nodes.fits[node].scatter *= share**c.X10
+        fits[nodes.rows[node]].scatter = nodes.fits[node].scatter

@@ -16,10 +16,11 @@ from mmc_gpu._atlas.flats import along, dot, squared_distance
 from mmc_gpu._atlas.nodes import Nodes
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule, straight_pairs
-from mmc_gpu._search.boxes import APART, Tree, build
+from mmc_gpu._search.boxes import ABSENT, Tree, build
 from mmc_gpu._search.tree import nearest
 from mmc_gpu.kernels.programs import Records, Team, atomic_add, blank, items, program, routine
 
+FULL = 2**10  # the weight of a short link
 SUMS = LINKS, AGREEMENT = range(2)  # the second is on the grid
 
 
@@ -31,7 +32,7 @@ def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pa
     paths = straight_pairs(backend, centres.points, partial(nearest, backend, centres), rule)
     backend.run(_count_links, pyramid.contacts, nodes.homes, counts)
     room = int(counts[0]) + len(paths) + 1
-    keys, tallies = xp.full(room, -1, xp.int64), xp.zeros(room, xp.int32)
+    keys, tallies = xp.full(room, -1, xp.int64), xp.zeros(room, xp.int64)
     backend.run(_enter, points, pyramid.contacts, paths, nodes, keys, tallies, counts[1:])
     count = int(counts[1])
     pairs = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, len(SUMS)), xp.int64))
@@ -41,12 +42,12 @@ def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pa
 
 @program
 def _place(team: Team, fits: Records[Fit], centres: Tree) -> None:
-    """Each dimension lies apart, so that a wire's nearest are not all on the ground beneath."""
+    """Only curves need paths. A surface has so many contacts that some cross any crossing or gap."""
     for node in items(team, len(fits)):
         origin = fits[node].chart.origin
         for a in range(len(origin)):
             centres.points[node, a] = origin[a]
-        centres.points[node, len(origin)] = fits[node].dimension * APART
+        centres.points[node, len(origin)] = 0.0 if fits[node].dimension == 1 else ABSENT
     build(team, centres)
 
 
@@ -78,7 +79,7 @@ def _enter(
                 _enter_link(nodes.fits, nodes.homes[point], nodes.homes[other], length, keys, tallies)
     for row in items(team, len(paths)):
         this, that = nodes.fits[paths[row, 0]], nodes.fits[paths[row, 1]]
-        length = _gap(this, that) ** 2 if this.dimension == 1 else math.inf
+        length = _gap(this, that) ** 2
         _enter_link(nodes.fits, paths[row, 0], paths[row, 1], length, keys, tallies)
     for run in items(team, (len(keys) + RUN - 1) // RUN):
         atomic_add(total, 0, _count_keys(keys, run))
@@ -88,9 +89,8 @@ def _enter(
 def _enter_link(fits: Records[Fit], first: int, second: int, squared_length: float, keys: Array, tallies: Array) -> None:
     this, that = fits[first], fits[second]
     if this.dimension == that.dimension:
-        slot = slot_for(keys, min(first, second), max(first, second))
-        if squared_length < (c.CREACH if this.dimension == 1 else c.REACH) ** 2 * this.extent * that.extent:
-            atomic_add(tallies, slot, 1)
+        excess = (squared_length / (c.REACH**2 * this.extent * that.extent)) ** 2
+        atomic_add(tallies, slot_for(keys, min(first, second), max(first, second)), int(FULL / (1 + excess**2)))
 
 
 @routine

@@ -7,9 +7,9 @@ import math
 from mmc_gpu._arrays.pairs import Pairs, follow
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, key_of
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.fits import TINY, Fit
+from mmc_gpu._atlas.fits import TINY
 from mmc_gpu._atlas.flats import dot
-from mmc_gpu._atlas.links import AGREEMENT, LINKS
+from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
 from mmc_gpu._backends import Backend
@@ -38,17 +38,19 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, strict:
             first, second, sums = borders.ends[row, 0], borders.ends[row, 1], borders.sums[row]
             if first >= 0:
                 this, that = segments.rows[first], segments.rows[second]
-                bar = max(strict, c.BAR * (1 - c.TERRAIN * max(_relief(this), _relief(that))))
-                doubt = c.DOUBT * math.sqrt(min(this.size, that.size)) * (this.dimension > 1)
-                agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + doubt + TINY)
-                if agreement > bar and not _meet_at_crease(this, that):
+                bar = max(strict, c.BAR * min(_strictness(this), _strictness(that)))
+                agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + TINY)
+                is_agreed = agreement > bar and not _meet_at_crease(this, that)
+                is_near, misfit = sums[LINKS] > c.DOUBT * FULL, math.inf
+                if not (is_agreed and is_near) and min(this.size, that.size) > c.BIG:
+                    misfit, gap = compare(this, that)
+                    is_near = gap < c.SHADOW
+                if is_agreed and is_near:
                     again(team)
                     if agreement > c.SURE**turn:
                         bid(segments, first, second, bar - agreement)
-                elif this.dimension > 1 and min(this.size, that.size) > c.BIG:
-                    misfit, gap = compare(this, that)
-                    if misfit < 1 and gap < c.SHADOW:
-                        bid(segments, first, second, misfit)
+                elif is_near and misfit < 1 and this.dimension > 1:
+                    bid(segments, first, second, misfit)
         take_bids(team, segments)
 
 
@@ -69,10 +71,13 @@ def _thickness(s: Segment) -> float:
 
 
 @routine
-def _relief(segment: Segment) -> float:
-    """0 for a curve or a flat face, and nearly 1 for terrain, which leaves its flat by more than noise."""
-    across = segment.extent.variances[segment.dimension] + TINY
-    return max(1 - 2 * segment.noise / across, 0.0) if segment.dimension > 1 or c.X2 > 0 else 0.0
+def _strictness(segment: Segment) -> float:
+    """1 for a flat face. It is less for what bends, and least for terrain: wide, but no flat within its noise."""
+    variances = segment.extent.variances
+    across, least = variances[segment.dimension] + TINY, 1 - c.TERRAIN
+    if segment.dimension > 1:
+        least = min(least, c.X11 * math.sqrt(across / (variances[segment.dimension - 1] + TINY)) + c.X12)
+    return min(least + c.X13 * segment.noise / across, 1.0)
 
 
 @routine

@@ -8,7 +8,7 @@ from mmc_gpu._arrays.groups import renumber
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import build_pyramid
 from mmc_gpu._atlas.fits import Fit, Scope, fit_parts
-from mmc_gpu._atlas.labels import Labels, label, learn_noise
+from mmc_gpu._atlas.labels import Labels, label, learn_noise, tighten_noise
 from mmc_gpu._atlas.links import link
 from mmc_gpu._atlas.merge import merge_nodes
 from mmc_gpu._atlas.nodes import Nodes, count_votes
@@ -90,6 +90,7 @@ class Segmenter:
         kept = xp.flatnonzero(is_kept)
         if not len(kept):
             return None
+        backend.run(tighten_noise, nodes, ballot.fits)
         fits, rows = Records(nodes.fits.words.take(kept, axis=0), nodes.fits.dtype), nodes.rows.take(kept)
         prices, numbers = ballot.prices.take(rows), xp.full(len(ballot.prices) + 1, -1, xp.int32)
         ballot.prices.fill(xp.inf)

@@ -15,7 +15,18 @@ from mmc_gpu._atlas.fits import Fit
 from mmc_gpu._atlas.flats import Flat, along, find_axes
 from mmc_gpu._atlas.votes import Ballot, Votes
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_min, blank, clear, items, program, routine
+from mmc_gpu.kernels.programs import (
+    Record,
+    Records,
+    Team,
+    atomic_add,
+    atomic_min,
+    blank,
+    clear,
+    items,
+    program,
+    routine,
+)
 
 TOTALS = VOTERS, EVIDENCE, STRAYS, SQUARES = range(4)
 RUN = 16  # points that one item adds up

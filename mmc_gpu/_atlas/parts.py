@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Octave, Pyramid
 from mmc_gpu._atlas.constants import MOST_PARTS, SUPPORT
 from mmc_gpu._backends import Array, Backend
@@ -27,12 +28,12 @@ class Moments(NamedTuple):
     means: Array
     covariances: Array  # none for the points themselves
     spacings: Array
-    spreads: Array  # the log of the total variance
+    spreads: Array  # (p, 2) the log of the total variance, and of that of a disc of the same area
 
     @classmethod
     def empty(cls, backend: Backend, count: int, d: int) -> Moments:
         xp = backend.xp
-        return cls(xp.empty((count, d)), xp.empty((count, d, d)), *xp.empty((2, count), xp.float32))
+        return cls(xp.empty((count, d)), xp.empty((count, d, d)), xp.empty(count, xp.float32), xp.empty((count, 2), xp.float32))
 
 
 def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
@@ -117,7 +118,11 @@ def pool_part(octave: Octave, cell: int, label: int, finer: Parts, given: Moment
                     products[a, b] += share * (inner + between - products[a, b])
             for a in range(len(mean)):
                 mean[a] += share * (place[a] - mean[a])
-    spread = spacing**2 + 1e-300
+    trace, squares = 0.0, 0.0
     for a in range(len(mean)):
-        spread += products[a, a]
-    pooled.spacings[row], pooled.spreads[row] = spacing, math.log(spread)
+        trace += products[a, a]
+        for b in range(len(mean)):
+            squares += products[a, b] ** 2
+    pooled.spacings[row], least = spacing, spacing**2 + 1e-300
+    pooled.spreads[row, 0] = math.log(trace + least)
+    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.X8 * trace + least)

@@ -34,7 +34,7 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
     """The model, or None if all is clutter or the clusters hold less than the `needed` share of the points."""
     if not (started := _start(job, space, needed)):
         return None
-    rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.COVER, 0, c.COVER))
+    rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
     with job.stage("patches"):
         if not (atlas := started[0].run(rule.in_units_of(space.scale))):
             return None

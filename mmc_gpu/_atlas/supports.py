@@ -12,7 +12,7 @@ from mmc_gpu._atlas.constants import SUPPORT
 from mmc_gpu._atlas.flats import Flat, along, covariance_along, dot, find_axes
 from mmc_gpu._atlas.parts import Moments, Parts, find_part
 from mmc_gpu._backends import Array
-from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, floats, routine
+from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, clear, floats, routine
 
 
 class Support(Record):
@@ -20,7 +20,7 @@ class Support(Record):
     points: int
     cells: float  # how many of equal weight its parts are worth
     spacing: float
-    spread: float
+    spreads: Annotated[Any, np.float64, lambda d: (2,)]
     flat: Flat
     inner: Matrix  # the mean covariance within a part
     rows: Annotated[Any, np.int32, lambda d: (SUPPORT,)]
@@ -32,7 +32,7 @@ class Support(Record):
 def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size: int, label: int) -> None:
     """The parts with a label among the first `size` cells."""
     centre, inner, products = blank(support.flat.centre), blank(support.inner), blank(support.inner)
-    support.spread = 0.0
+    clear(support.spreads)
     d, count, points, squares, spacing = len(centre), 0, 0, 0.0, 0.0
     for slot in range(size):
         part = find_part(parts, cells[slot], label)
@@ -47,7 +47,8 @@ def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size:
             support.places[slot, a] = moments.means[row, a]
             centre[a] += weight * support.places[slot, a]
         if len(moments.covariances):
-            support.spread += weight * moments.spreads[row]
+            for kind in range(2):
+                support.spreads[kind] += weight * moments.spreads[row, kind]
             for a in range(d):
                 for b in range(a + 1):
                     inner[a, b] += weight * moments.covariances[row, a, b]

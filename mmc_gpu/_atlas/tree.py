@@ -10,13 +10,13 @@ from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, count_labels
 from mmc_gpu._atlas.clumps import find_clumps
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
 from mmc_gpu._atlas.fits import TINY
-from mmc_gpu._atlas.flats import along, covariance_along, find_axes, fit_flat, squared_distance
+from mmc_gpu._atlas.flats import fit_flat, squared_distance
 from mmc_gpu._atlas.merge import bid, take_bids
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import ABSENT, Tree, build
 from mmc_gpu._search.tree import nearest, tree_over
-from mmc_gpu.kernels.programs import Records, Team, atomic_add, blank, items, program, routine, width
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine, width
 
 CONTINUING = 0.1  # the cost of merging segments of one flat, over that of segments that touch
 PACE = 8  # one segment in this many moves in a round, so that the order is nearly that of the costs
