@@ -65,7 +65,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     dimensions : collection of int, or None
         Such as `(1,)`: look only for curves, and call the rest clutter.
     affinity : {"tangent", "path", "neighbors", "precomputed"}
-        "tangent" links small patches by the agreement of their tangents, or plain neighbours if the data
+        "tangent" links local fits by the agreement of their tangents, or plain neighbours if the data
         has no manifolds. "path" is the method of García Trillos, He and Li as published. "neighbors" is
         the neighbour graph, whatever the data. Under "precomputed", X is a symmetric (n, n) matrix of
         weights, usually sparse.
@@ -73,7 +73,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         For `affinity="neighbors"`. By default up to 32.
     k_plus, k_minus, kappa, alpha, eps_plus, eps_minus, r : number or None
         The paper's parameters, as in `annular_graph`. Counts and `alpha` are chosen unless given; the radii
-        come as a set of three. Under "tangent" they apply to the centres of the patches.
+        come as a set of three. Under "tangent" they apply to the centres of the fits to curves.
     laplacian : {"normalized", "unnormalized"}
     neighbors : {"auto", "exact", "faiss"}
     metric : {"euclidean", "cosine"}
@@ -99,7 +99,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     residuals_, normals_ : arrays of shape (n,) and (n, d)
         Each point's distance from the curve or surface that it lies on, and the unit normal there; else NaN.
     affinity_matrix_ : CSR matrix of shape (g, g)
-        The graph, whose nodes are patches or points.
+        The graph, whose nodes are local fits or points.
     nodes_ : array of shape (n,)
         Each point's node in that graph.
     settings_ : dict

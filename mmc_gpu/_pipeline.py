@@ -83,7 +83,9 @@ def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
     if not model and is_open and axes <= 2 and (axes < d or d == 1) and space.dropped <= LEVEL**2:
         # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
         basis = xp.ones((1, 1)) if basis is None else basis
-        model = read_atlas(job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)), needed)
+        model = read_atlas(
+            job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)), needed
+        )
     return model
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mmc_gpu._arrays.phases import GOLDEN, LOW, Lists, accumulate, list_by_label
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.constants import COVER, NEAR, SUPPORT
+from mmc_gpu._atlas.flats import TIED, TINY
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import Tree, build
 from mmc_gpu._search.tree import fill_with_nearest, nearest, tree_over
@@ -16,7 +17,6 @@ from mmc_gpu.kernels.programs import Team, again, another_round, items, mark, pe
 
 DIGITS = 2**22 - 1
 SCRAMBLE = 2**28 * math.pi  # irrational, so that the simple ratios of a grid do not round either way
-TIED = 1 + 1e-5  # squared distances this close are equal, whichever way rounding has put them
 OPEN, SITE, COVERED = range(3)
 
 
@@ -72,13 +72,15 @@ def build_pyramid(backend: Backend, points: Array) -> Pyramid:
 
 
 @program
-def _measure(team: Team, points: Array, near: Array, spacings: Array, digits: Array, priorities: Array) -> None:
+def _measure(
+    team: Team, points: Array, near: Array, spacings: Array, digits: Array, priorities: Array
+) -> None:
     """A priority is the middle digits of a ratio of lengths: as good as random, but the same in any pose.
 
     A point keeps it through all octaves, so the effect of removing one dies out on the way up.
     """
     for point in items(team, len(points)):
-        total, furthest = 0.0, 1e-150
+        total, furthest = 0.0, TINY
         for rank in range(COVER):
             squared = 0.0
             for axis in range(width(points) if near[point, rank] >= 0 else 0):
@@ -94,7 +96,9 @@ def _measure(team: Team, points: Array, near: Array, spacings: Array, digits: Ar
 
 
 @program
-def _pick_sites(team: Team, near: Array, squared: Array, priorities: Array, states: Array, rows: Array) -> None:
+def _pick_sites(
+    team: Team, near: Array, squared: Array, priorities: Array, states: Array, rows: Array
+) -> None:
     """A cell is a site unless one that comes before it covers it. `rows` gets the count before each."""
     for cell in items(team, len(near)):
         # Of many cells in one place, those that the search never lists could not be covered.
@@ -127,6 +131,7 @@ def _is_unlisted(near: Array, cell: int) -> bool:
 
 @routine
 def _tell_later(near: Array, squared: Array, priorities: Array, own: int, notes: Array, note: int) -> None:
+    """Those that a cell covers: all its contacts but the last, and that too if it is no further."""
     for rank in range(COVER if squared[COVER - 1] < TIED * squared[COVER - 2] else COVER - 1):
         if near[rank] >= 0 and priorities[near[rank]] > own:
             mark(notes, near[rank], note)

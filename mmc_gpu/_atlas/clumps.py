@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.groups import renumber, tally
+from mmc_gpu._atlas import constants as c
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index, nearest_others
 
-NEIGHBORS = 6
-SPACING = 2.0  # times the cloud's usual spacing; stray returns are sparser than that
-MIN_CLUMP = 10
 SPACING_PROBES = 1000
 
 
 def find_clumps(backend: Backend, points: Array, explained: Array) -> tuple[int, Array]:
-    """Dense groups among the points that no patch explains, such as blobs: their count, and labels or -1."""
+    """Dense groups among the points that no fit explains, such as blobs: their count, and labels or -1."""
     xp = backend.xp
     clumps, left = xp.full(len(points), -1, xp.int32), xp.flatnonzero(~explained)
-    if len(left) < MIN_CLUMP:
+    if len(left) < c.SMALLEST:
         return 0, clumps
     probes = xp.ascontiguousarray(points[:: -(-len(points) // SPACING_PROBES)])
-    usual = xp.median(build_index(backend, points, "exact").query(probes, NEIGHBORS + 1)[1][:, -1])
-    near, squared = nearest_others(backend, points[left], NEIGHBORS, "exact")
-    dense = xp.flatnonzero(squared[:, -1] <= SPACING**2 * usual).astype(xp.int32)
-    count, labels = components(backend, len(left), xp.repeat(dense, NEIGHBORS), near[dense].ravel())
-    large = tally(backend, labels, count) >= MIN_CLUMP
+    usual = xp.median(build_index(backend, points, "exact").query(probes, c.COVER + 1)[1][:, -1])
+    near, squared = nearest_others(backend, points[left], c.COVER, "exact")
+    dense = xp.flatnonzero(squared[:, -1] <= c.CLUMP_SPACING**2 * usual).astype(xp.int32)
+    count, labels = components(backend, len(left), xp.repeat(dense, c.COVER), near[dense].ravel())
+    large = tally(backend, labels, count) >= c.SMALLEST
     labels = renumber(backend, large)[labels]
-    # The sparse fringe of a blob goes with the blob, not with a distant chart.
+    # The sparse fringe of a blob goes with the blob, not with a distant fit.
     fringe = labels[near[xp.arange(len(left)), xp.argmax(labels[near] >= 0, axis=1)]]
     clumps[left] = xp.where(labels >= 0, labels, fringe)
     return int(large.sum()), clumps

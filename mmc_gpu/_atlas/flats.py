@@ -9,6 +9,8 @@ from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, routine
 
 SWEEPS = 12  # Jacobi's method converges quadratically; 8 x 8 matrices need about six sweeps
 SETTLED = 1e-8  # off-diagonal entries below this share of the trace are left alone
+TINY = 1e-150  # keeps a divisor or a logarithm from zero
+TIED = 1 + 1e-5  # numbers this close are equal, whichever way rounding has put them
 
 
 class Flat(Record):

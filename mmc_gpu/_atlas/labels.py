@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mmc_gpu._arrays.phases import GRID
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import locate
-from mmc_gpu._atlas.fits import Fit
+from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.nodes import EVIDENCE, SQUARES, STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.segments import Segments
 from mmc_gpu._atlas.votes import Votes
@@ -42,7 +42,13 @@ def _note_noise(noise: Array, fits: Records[Fit], row: int) -> None:
 
 @program
 def _label(
-    team: Team, points: Array, nodes: Nodes, segments: Segments, evidence: Array, labels: Labels, noises: Array
+    team: Team,
+    points: Array,
+    nodes: Nodes,
+    segments: Segments,
+    evidence: Array,
+    labels: Labels,
+    noises: Array,
 ) -> None:
     count = len(evidence)
     for node in items(team, count):
@@ -68,7 +74,7 @@ def _label(
 def _is_between_sheets(fit: Fit, tallies: Array) -> bool:
     """Whether its points all lie equally far from it, and further than overlapping strips disagree."""
     mean, mean_square = tallies[STRAYS] / GRID / tallies[VOTERS], tallies[SQUARES] / GRID / tallies[VOTERS]
-    is_wide_apart = fit.dimension > 1 and fit.noise > (c.APART * fit.spacing) ** 2
+    is_wide_apart = fit.dimension > 1 and fit.grade.noise > (2 * c.FLOOR * fit.grade.spacing) ** 2
     return is_wide_apart and tallies[VOTERS] > c.SUPPORT and mean**2 > c.TWO_SHEETS**2 * mean_square
 
 
@@ -78,5 +84,5 @@ def tighten_noise(team: Team, nodes: Nodes, fits: Records[Fit]) -> None:
     for node in items(team, len(nodes.fits)):
         totals = nodes.tallies[node].totals
         share = (c.STRAY**2 * totals[SQUARES] / GRID + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)
-        nodes.fits[node].scatter *= share**c.X10
+        nodes.fits[node].scatter *= share
         fits[nodes.rows[node]].scatter = nodes.fits[node].scatter

@@ -11,8 +11,8 @@ from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.charts import extend
 from mmc_gpu._atlas.constants import COVER
-from mmc_gpu._atlas.fits import TINY, Fit
-from mmc_gpu._atlas.flats import along, dot, squared_distance
+from mmc_gpu._atlas.costs import Fit
+from mmc_gpu._atlas.flats import TINY, along, dot, squared_distance
 from mmc_gpu._atlas.nodes import Nodes
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule, straight_pairs
@@ -68,9 +68,16 @@ def _is_link(homes: Array, point: int, other: int) -> bool:
 
 @program
 def _enter(
-    team: Team, points: Array, contacts: Array, paths: Array, nodes: Nodes, keys: Array, tallies: Array, total: Array
+    team: Team,
+    points: Array,
+    contacts: Array,
+    paths: Array,
+    nodes: Nodes,
+    keys: Array,
+    tallies: Array,
+    total: Array,
 ) -> None:
-    """Into a hash table of pairs. A link that is long for its fits only says that they are neighbours."""
+    """Into a hash table of pairs. A link that is long for its fits weighs little."""
     for row in items(team, len(contacts)):
         for rank in range(1, COVER):
             point, other = contacts[row, 0], contacts[row, rank]
@@ -86,11 +93,15 @@ def _enter(
 
 
 @routine
-def _enter_link(fits: Records[Fit], first: int, second: int, squared_length: float, keys: Array, tallies: Array) -> None:
+def _enter_link(
+    fits: Records[Fit], first: int, second: int, squared_length: float, keys: Array, tallies: Array
+) -> None:
     this, that = fits[first], fits[second]
     if this.dimension == that.dimension:
-        excess = (squared_length / (c.REACH**2 * this.extent * that.extent)) ** 2
-        atomic_add(tallies, slot_for(keys, min(first, second), max(first, second)), int(FULL / (1 + excess**2)))
+        excess = (squared_length / (c.REACH**2 * this.grade.extent * that.grade.extent)) ** 2
+        atomic_add(
+            tallies, slot_for(keys, min(first, second), max(first, second)), int(FULL / (1 + excess**2))
+        )
 
 
 @routine
@@ -132,7 +143,7 @@ def strain(this: Fit, that: Fit) -> float:
     """The squared turn and step between two fits, over what their noise allows."""
     meeting, here, there = blank(this.variances), blank(this.variances), blank(this.variances)
     tangents, others, dimension = blank(this.chart.frame), blank(this.chart.frame), this.dimension
-    share = this.extent / (this.extent + that.extent)
+    share = this.grade.extent / (this.grade.extent + that.grade.extent)
     for a in range(len(meeting)):
         meeting[a] = this.chart.origin[a] + share * (that.chart.origin[a] - this.chart.origin[a])
     for _ in range(2):  # the chord cuts inside a bend, so look again from the charts themselves
@@ -148,4 +159,6 @@ def strain(this: Fit, that: Fit) -> float:
     noise = math.sqrt(this.scatter * that.scatter)
     slopes = noise / math.sqrt(this.variances[dimension - 1] * that.variances[dimension - 1] + TINY)
     allowed = (c.KINK * math.pi / 180) ** 2 + c.TURN**2 * slopes
-    return max(turn, 0.0) / allowed + max(step, 0.0) / (c.STEP**2 * (noise + c.SFLOOR**2 * this.spacing * that.spacing))
+    return max(turn, 0.0) / allowed + max(step, 0.0) / (
+        c.STEP**2 * (noise + c.FLOOR**2 * this.grade.spacing * that.grade.spacing)
+    )

@@ -7,84 +7,90 @@ import math
 from mmc_gpu._arrays.pairs import Pairs, follow
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, key_of
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.fits import TINY
-from mmc_gpu._atlas.flats import dot
+from mmc_gpu._atlas.flats import TIED, TINY, dot
 from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
-from mmc_gpu._backends import Backend
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Team, again, another_round, atomic_min, items, program, routine
 
 
-def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int, strict: float) -> Segments:
-    """The borders are used up."""
+def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int, least: float) -> Segments:
+    """No border needs less than the `least` agreement. The borders are used up."""
     segments = Segments.empty(backend, len(nodes.fits), d)
-    backend.run(_merge, nodes, borders, segments, strict)
+    backend.run(_merge, nodes, borders, segments, least)
     return segments
 
 
 @program
-def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, strict: float) -> None:
+def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, least: float) -> None:
     for node in items(team, len(nodes.fits)):
         segment, fit, tally = segments.rows[node], nodes.fits[node], nodes.tallies[node]
         segment.dimension, segment.size, segment.noise = fit.dimension, tally.totals[VOTERS], fit.scatter
         find_extent(segment.extent, fit, tally)
         begin_segment(segments, node)
-    turn = 0
+    turn, sure = 0, 1.0
     while another_round(team):
-        turn += 1
+        turn, sure = turn + 1, sure * c.SURE
         follow(team, borders, segments.labels, segments.has_grown, turn == 1)
         for row in items(team, len(borders.ends)):
-            first, second, sums = borders.ends[row, 0], borders.ends[row, 1], borders.sums[row]
+            first, second = borders.ends[row, 0], borders.ends[row, 1]
             if first >= 0:
-                this, that = segments.rows[first], segments.rows[second]
-                bar = max(strict, c.BAR * min(_strictness(this), _strictness(that)))
-                agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + TINY)
-                is_agreed = agreement > bar and not _meet_at_crease(this, that)
-                is_near, misfit = sums[LINKS] > c.DOUBT * FULL, math.inf
-                if not (is_agreed and is_near) and min(this.size, that.size) > c.BIG:
-                    misfit, gap = compare(this, that)
-                    is_near = gap < c.SHADOW
-                if is_agreed and is_near:
+                cost, agreement = _judge(
+                    segments.rows[first], segments.rows[second], borders.sums[row], least
+                )
+                if cost < 1:
                     again(team)
-                    if agreement > c.SURE**turn:
-                        bid(segments, first, second, bar - agreement)
-                elif is_near and misfit < 1 and this.dimension > 1:
-                    bid(segments, first, second, misfit)
+                    if agreement > sure:  # so a doubtful border is judged when its whole length is known
+                        bid(segments, first, second, cost)
         take_bids(team, segments)
 
 
 @routine
+def _judge(this: Segment, that: Segment, sums: Array, least: float) -> tuple[float, float]:
+    """The cost of a merge, and how sure it is. It is below 0 by the border, and else below 1 by one flat."""
+    threshold = max(least, c.AGREED * (1 - c.TERRAIN * max(_relief(this), _relief(that))))
+    agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + TINY)
+    is_agreed = agreement > threshold and not _meet_at_crease(this, that)
+    is_near, misfit = sums[LINKS] > FULL, math.inf
+    if not (is_agreed and is_near) and min(this.size, that.size) > c.SMALLEST:
+        misfit, gap = compare(this, that)
+        is_near = gap < c.REACH
+    if is_agreed and is_near:
+        return threshold - agreement, agreement
+    return misfit if is_near and this.dimension > 1 else math.inf, 1.0
+
+
+@routine
+def _relief(segment: Segment) -> float:
+    """0 for a flat face or a straight line, and nearly 1 for terrain, which leaves its flat by far more."""
+    return max(1 - 2 * segment.noise / (segment.extent.variances[segment.dimension] + TINY), 0.0)
+
+
+@routine
 def _meet_at_crease(first: Segment, second: Segment) -> bool:
-    """Whether two surfaces are too flat for the angle between them to be a bend, however round their seam."""
+    """Whether two surfaces are too flat for the angle between them to be a bend, however round it is."""
     turn = float(first.dimension)
     for a in range(first.dimension):
         for b in range(second.dimension):
             turn -= dot(first.extent.frame[a], second.extent.frame[b]) ** 2
-    return first.dimension > 1 and turn > (c.CREASE * (_thickness(first) + _thickness(second))) ** 2 + 1e-4
+    return first.dimension > 1 and turn > (c.CREASE * (_thickness(first) + _thickness(second))) ** 2
 
 
 @routine
-def _thickness(s: Segment) -> float:
-    across = max(s.extent.variances[s.dimension] - s.noise, 0.0) + s.noise * 2 / math.sqrt(s.size)
-    return math.sqrt(across / (s.extent.variances[s.dimension - 1] + TINY))
-
-
-@routine
-def _strictness(segment: Segment) -> float:
-    """1 for a flat face. It is less for what bends, and least for terrain: wide, but no flat within its noise."""
-    variances = segment.extent.variances
-    across, least = variances[segment.dimension] + TINY, 1 - c.TERRAIN
-    if segment.dimension > 1:
-        least = min(least, c.X11 * math.sqrt(across / (variances[segment.dimension - 1] + TINY)) + c.X12)
-    return min(least + c.X13 * segment.noise / across, 1.0)
+def _thickness(segment: Segment) -> float:
+    """Over its width, less its noise, and plus two standard errors of that."""
+    variances, noise = segment.extent.variances, segment.noise
+    across = max(variances[segment.dimension] - noise, 0.0) + 2 * noise / math.sqrt(segment.size)
+    return math.sqrt(across / (variances[segment.dimension - 1] + TINY))
 
 
 @routine
 def bid(segments: Segments, first: int, second: int, cost: float) -> None:
     """Only the smaller side moves, so a scrap never bridges two large segments. Of equals, the noisier."""
     this, that = segments.rows[first], segments.rows[second]
-    is_noisier = this.noise > that.noise if abs(this.noise - that.noise) > 1e-6 * (this.noise + that.noise) else first < second
+    is_tied = max(this.noise, that.noise) < TIED * min(this.noise, that.noise)
+    is_noisier = first < second if is_tied else this.noise > that.noise
     if this.size < that.size or (this.size == that.size and is_noisier):
         atomic_min(segments.bids, first, key_of(cost, second))
     else:
@@ -93,12 +99,10 @@ def bid(segments: Segments, first: int, second: int, cost: float) -> None:
 
 @routine
 def take_bids(team: Team, segments: Segments) -> None:
-    """Ask for another round if there were any."""
+    """A segment whose host moves too goes with it."""
     for row in items(team, len(segments.hosts)):
         host = row
         while segments.bids[host] != NO_KEY:
             host = segments.bids[host] & LOW
         segments.hosts[row] = host if host != row else -1
-        if host != row:
-            again(team)
     pool(team, segments)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mmc_gpu._arrays.groups import renumber
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import build_pyramid
-from mmc_gpu._atlas.fits import Fit, Scope, fit_parts
+from mmc_gpu._atlas.costs import Fit, Scope
+from mmc_gpu._atlas.fits import fit_parts
 from mmc_gpu._atlas.labels import Labels, label, learn_noise, tighten_noise
 from mmc_gpu._atlas.links import link
 from mmc_gpu._atlas.merge import merge_nodes
 from mmc_gpu._atlas.nodes import Nodes, count_votes
 from mmc_gpu._atlas.parts import split_cells
 from mmc_gpu._atlas.patterns import find_grain, find_patterns
+from mmc_gpu._atlas.prices import Ballot, Findings, set_prices
 from mmc_gpu._atlas.segments import Segment
-from mmc_gpu._atlas.votes import Ballot, Votes, set_prices, vote
+from mmc_gpu._atlas.votes import Votes, vote
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule
 from mmc_gpu._progress import track
@@ -48,20 +50,26 @@ class Segmenter:
         fits = Records.empty(xp, Fit, count, d)
         self.means = fit_parts(backend, self.pyramid, self.parts, scope, fits, 0)
         patterns = find_patterns(backend, self.pyramid, fits)
-        self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.floor)
+        self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.tolerance)
         self.noises = xp.zeros((n, 2), xp.float32)
-        self.first_votes = self._vote(xp.empty(0, xp.int32), c.SIZE - c.X3)
+        self.first_votes = self._vote(xp.empty(0, xp.int32), c.CAUTION)
 
     def run(self, rule: PathRule) -> Atlas | None:
         """The atlas, or None if all is clutter."""
         backend, pyramid, sizes = self.backend, self.pyramid, self.backend.xp.empty(0, "int32")
         backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
-            nodes = count_votes(backend, pyramid.points, pyramid.octaves[0], self.ballot, self._vote(sizes, c.SIZE))
+            nodes = count_votes(
+                backend, pyramid.points, pyramid.octaves[0], self.ballot, self._vote(sizes, 0.0)
+            )
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
-            edges, segments = borders.ends.copy(), merge_nodes(backend, nodes, borders, pyramid.points.shape[1], 0.0 if turn else c.FIRST)
+            edges = borders.ends.copy()
+            # A false merge in the first pass leaves no confined fits that could undo it.
+            segments = merge_nodes(
+                backend, nodes, borders, pyramid.points.shape[1], 0.0 if turn else c.FIRST_AGREED
+            )
             labels = label(backend, pyramid.points, nodes, segments, self.noises)
             if TRACE is not None:
                 TRACE.append((nodes, labels.of_points))
@@ -70,8 +78,8 @@ class Segmenter:
                 self._confine(labels.of_points)
         return self._finish(nodes, labels, segments.rows, edges)
 
-    def _vote(self, sizes: Array, size_weight: float) -> Votes:
-        set_prices(self.backend, self.pyramid, self.parts, self.ballot, self.noises, sizes, size_weight)
+    def _vote(self, sizes: Array, caution: float) -> Votes:
+        set_prices(self.backend, self.pyramid, self.parts, self.ballot, Findings(self.noises, sizes, caution))
         return vote(self.backend, self.pyramid, self.parts, self.means, self.ballot)
 
     def _confine(self, labels: Array) -> None:
@@ -91,7 +99,7 @@ class Segmenter:
         if not len(kept):
             return None
         backend.run(tighten_noise, nodes, ballot.fits)
-        fits, rows = Records(nodes.fits.words.take(kept, axis=0), nodes.fits.dtype), nodes.rows.take(kept)
+        fits, rows = replace(nodes.fits, words=nodes.fits.words.take(kept, axis=0)), nodes.rows.take(kept)
         prices, numbers = ballot.prices.take(rows), xp.full(len(ballot.prices) + 1, -1, xp.int32)
         ballot.prices.fill(xp.inf)
         ballot.prices[rows], numbers[rows] = prices, xp.arange(len(kept), dtype=xp.int32)

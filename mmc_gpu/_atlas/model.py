@@ -9,7 +9,7 @@ from mmc_gpu._arrays.groups import commonest, majorities, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
-from mmc_gpu._atlas.fits import Fit
+from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.links import strain
 from mmc_gpu._atlas.method import Atlas
 from mmc_gpu._atlas.offsets import measure_offsets
@@ -22,8 +22,6 @@ from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
 from mmc_gpu.kernels.programs import Records, Team, items, program, width
-
-CREASE_DISCOUNT = 100.0  # makes a cut along a crease that was too faint to part two segments the cheapest
 
 
 @dataclass
@@ -107,9 +105,13 @@ class AtlasModel:
 
 
 @program
-def _vote(team: Team, fits: Records[Fit], prices: Array, candidates: Array, places: Array, votes: Votes) -> None:
+def _vote(
+    team: Team, fits: Records[Fit], prices: Array, candidates: Array, places: Array, votes: Votes
+) -> None:
     for row in items(team, len(places)):
-        votes.choices[row], votes.strays[row] = choose(fits, prices, candidates[row], width(candidates), places[row])
+        votes.choices[row], votes.strays[row] = choose(
+            fits, prices, candidates[row], width(candidates), places[row]
+        )
 
 
 @program
@@ -117,4 +119,4 @@ def _weigh(team: Team, fits: Records[Fit], labels: Array, edges: Array, weights:
     for row in items(team, len(weights)):
         first, second, weights[row] = edges[row, 0], edges[row, 1], 0.0
         if min(first, second) >= 0 and labels[first] == labels[second]:
-            weights[row] = 1 / (1 + CREASE_DISCOUNT * strain(fits[first], fits[second])) ** 2
+            weights[row] = 1 / (1 + c.FAINT * strain(fits[first], fits[second])) ** 2

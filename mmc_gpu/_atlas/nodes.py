@@ -11,9 +11,10 @@ from mmc_gpu._arrays.phases import GRID, accumulate, fill
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Octave
 from mmc_gpu._atlas.constants import NEAR
-from mmc_gpu._atlas.fits import Fit
+from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import Flat, along, find_axes
-from mmc_gpu._atlas.votes import Ballot, Votes
+from mmc_gpu._atlas.prices import Ballot
+from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Record,
@@ -95,7 +96,14 @@ def _find_foliage(team: Team, cells: Octave, strays: Array, counts: Array, share
 
 @program
 def _tally(
-    team: Team, points: Array, fits: Records[Fit], votes: Votes, firsts: Array, numbers: Array, foliage: Array, nodes: Nodes
+    team: Team,
+    points: Array,
+    fits: Records[Fit],
+    votes: Votes,
+    firsts: Array,
+    numbers: Array,
+    foliage: Array,
+    nodes: Nodes,
 ) -> None:
     for row in items(team, len(firsts)):
         if firsts[row] < len(points):
@@ -111,12 +119,16 @@ def _tally(
             if node >= 0 and done >> first - start & 1 == 0:
                 for point in range(first, stop):
                     members |= int(nodes.homes[point] == node) << point - start
-                _add_points(nodes.tallies[node], nodes.fits[node], points, votes.strays, foliage, start, members)
+                _add_points(
+                    nodes.tallies[node], nodes.fits[node], points, votes.strays, foliage, start, members
+                )
                 done |= members
 
 
 @routine
-def _add_points(tally: Tally, fit: Fit, points: Array, strays: Array, foliage: Array, start: int, members: int) -> None:
+def _add_points(
+    tally: Tally, fit: Fit, points: Array, strays: Array, foliage: Array, start: int, members: int
+) -> None:
     """Those from `start` on that have a bit in `members`. In foliage, some fits are thin by chance."""
     own, local, scales, d = blank(tally), blank(fit.variances), blank(fit.variances), len(fit.variances)
     thinness = -math.log(max(fit.thickness, 1 / 3))
@@ -159,7 +171,9 @@ def find_extent(extent: Flat, fit: Fit, tally: Tally) -> None:
             extent.centre[x] += tally.sums[a] * share * axes[a, x]
     for a in range(d):
         for b in range(d):
-            covariance = (tally.products[max(a, b), min(a, b)] - tally.sums[a] * share * tally.sums[b]) * share
+            covariance = (
+                tally.products[max(a, b), min(a, b)] - tally.sums[a] * share * tally.sums[b]
+            ) * share
             for x in range(d):
                 for y in range(d):
                     extent.covariance[x, y] += covariance * axes[a, x] * axes[b, y]

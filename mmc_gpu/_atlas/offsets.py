@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mmc_gpu._atlas.charts import extend
-from mmc_gpu._atlas.fits import Fit
+from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import dot
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Records, Team, blank, items, program

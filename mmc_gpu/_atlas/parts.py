@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Octave, Pyramid
-from mmc_gpu._atlas.constants import MOST_PARTS, SUPPORT
+from mmc_gpu._atlas.constants import NEAR, SUPPORT
+from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Team, atomic_add, integers, items, program, routine, width
 
+MOST_PARTS = NEAR  # of a cell; a segment with a smaller share of it has no fit at this scale
 MOST_LABELS = MOST_PARTS**2  # among which a cell's largest parts are chosen
-EXTRA_PARTS, EXTRA_FITS = range(2)
 
 
 class Parts(NamedTuple):
@@ -33,7 +34,12 @@ class Moments(NamedTuple):
     @classmethod
     def empty(cls, backend: Backend, count: int, d: int) -> Moments:
         xp = backend.xp
-        return cls(xp.empty((count, d)), xp.empty((count, d, d)), xp.empty(count, xp.float32), xp.empty((count, 2), xp.float32))
+        return cls(
+            xp.empty((count, d)),
+            xp.empty((count, d, d)),
+            xp.empty(count, xp.float32),
+            xp.empty((count, 2), xp.float32),
+        )
 
 
 def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
@@ -97,7 +103,9 @@ def find_part(parts: Parts, cell: int, label: int) -> int:
 
 
 @routine
-def pool_part(octave: Octave, cell: int, label: int, finer: Parts, given: Moments, pooled: Moments, row: int) -> None:
+def pool_part(
+    octave: Octave, cell: int, label: int, finer: Parts, given: Moments, pooled: Moments, row: int
+) -> None:
     """From the parts of the cell's children."""
     mean, products, count = pooled.means[row], pooled.covariances[row], 0
     for a in range(width(given.means)):
@@ -123,6 +131,6 @@ def pool_part(octave: Octave, cell: int, label: int, finer: Parts, given: Moment
         trace += products[a, a]
         for b in range(len(mean)):
             squares += products[a, b] ** 2
-    pooled.spacings[row], least = spacing, spacing**2 + 1e-300
+    pooled.spacings[row], least = spacing, spacing**2 + TINY
     pooled.spreads[row, 0] = math.log(trace + least)
-    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.X8 * trace + least)
+    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.STRIPES * trace + least)

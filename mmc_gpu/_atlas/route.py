@@ -9,7 +9,7 @@ import numpy as np
 from mmc_gpu._arrays.phases import RUN
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
-from mmc_gpu._atlas.fits import Fit, Scope
+from mmc_gpu._atlas.costs import Fit, Scope
 from mmc_gpu._atlas.method import Segmenter
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._atlas.votes import Votes
@@ -19,22 +19,23 @@ from mmc_gpu._job import Job
 from mmc_gpu._paths.graph import PathRule
 from mmc_gpu.kernels.programs import Records, Team, atomic_add, integers, items, program
 
+PATH_ANGLE = 25.0  # degrees: the default of `alpha`. Centres zigzag, and agreement does the fine work.
 KINDS = MAX_DIMENSION + 1
 SUMMARY = 128  # points whose fits `settings_` describes
 
 
 def thin_dimension(job: Job, space: Space, needed: float) -> int:
-    """The highest dimension of more than a tenth of the thin points, or 0 if those are fewer than `needed`."""
+    """The highest dimension of more than a tenth of the thin points, or 0 if too few are thin."""
     started = _start(job, space, needed)
     at_least = np.cumsum(started[1][:0:-1]) if started else np.zeros(1)
     return int((at_least > 0.1 * at_least[-1]).sum())
 
 
 def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
-    """The model, or None if all is clutter or the clusters hold less than the `needed` share of the points."""
+    """The model, or None if its clusters hold none of the points, or less than the `needed` share."""
     if not (started := _start(job, space, needed)):
         return None
-    rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
+    rule = job.options.rule(PathRule(PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
     with job.stage("patches"):
         if not (atlas := started[0].run(rule.in_units_of(space.scale))):
             return None
@@ -43,7 +44,10 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
         return None
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
     settings = {"model": "patches", "patches": len(atlas.fits), "dimension": int(dimension)}
-    settings |= {"noise": math.sqrt(noise) * space.scale, "patch_radius": 2 * math.sqrt(variance) * space.scale}
+    settings |= {
+        "noise": math.sqrt(noise) * space.scale,
+        "patch_radius": 2 * math.sqrt(variance) * space.scale,
+    }
     return AtlasModel(settings | rule.as_dict(), space, atlas, job.options)
 
 
@@ -86,5 +90,8 @@ def _summarize(team: Team, fits: Records[Fit], votes: Votes, counts: Array, samp
         point = row * len(votes.choices) // len(sample)
         if votes.choices[point] >= 0:
             fit = fits[votes.choices[point]]
-            sample[row, 0], sample[row, 1] = fit.dimension, fit.noise / (len(fit.variances) - fit.dimension)
+            sample[row, 0], sample[row, 1] = (
+                fit.dimension,
+                fit.grade.noise / (len(fit.variances) - fit.dimension),
+            )
             sample[row, 2], sample[row, 3] = fit.variances[0], votes.strays[point] < 1

@@ -9,8 +9,7 @@ import numpy as np
 
 from mmc_gpu._arrays.phases import NO_KEY
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.fits import TINY
-from mmc_gpu._atlas.flats import Flat, along, covariance_along, find_axes, squared_distance
+from mmc_gpu._atlas.flats import TINY, Flat, along, covariance_along, find_axes, squared_distance
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Long,
@@ -41,7 +40,9 @@ class Segment(Record):
 class Pool(Record):
     """What the segments that join a host bring to it."""
 
-    scales: Annotated[Any, np.int64, lambda d: (3,)]  # their size, and the bits of the largest spread and noise
+    scales: Annotated[
+        Any, np.int64, lambda d: (3,)
+    ]  # their size, and the bits of the largest spread and noise
     noise: Annotated[Any, np.int64, lambda d: (1,)]
     shift: Annotated[Any, np.int64, lambda d: (d,)]  # from the host's centre
     products: Annotated[Any, np.int64, lambda d: (d, d)]
@@ -132,7 +133,9 @@ def compare(first: Segment, second: Segment) -> tuple[float, float]:
     for a in range(d):
         for b in range(d):
             between = share * (that.centre[a] - this.centre[a]) * (that.centre[b] - this.centre[b])
-            joint.covariance[a, b] = (1 - share) * (this.covariance[a, b] + between) + share * that.covariance[a, b]
+            joint.covariance[a, b] = (1 - share) * (
+                this.covariance[a, b] + between
+            ) + share * that.covariance[a, b]
     find_axes(joint)
     gap, first_misfit, second_misfit = 0.0, 0.0, 0.0
     for axis in range(d):
@@ -151,4 +154,6 @@ def compare(first: Segment, second: Segment) -> tuple[float, float]:
 @routine
 def _allowed(segment: Segment) -> float:
     """Its noise, and the relief that it has about its own flat, up to a limit: a sphere is no flat."""
-    return c.FLAT * (segment.noise + min(segment.extent.variances[segment.dimension], c.LIMIT**2 * segment.noise))
+    return c.FLAT * (
+        segment.noise + min(segment.extent.variances[segment.dimension], c.ROLLING**2 * segment.noise)
+    )

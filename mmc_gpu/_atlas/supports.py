@@ -18,9 +18,10 @@ from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, clear, float
 class Support(Record):
     count: int
     points: int
+    has_cells: bool  # and not single points
     cells: float  # how many of equal weight its parts are worth
     spacing: float
-    spreads: Annotated[Any, np.float64, lambda d: (2,)]
+    spreads: Annotated[Any, np.float64, lambda d: (2,)]  # the mean of the parts'
     flat: Flat
     inner: Matrix  # the mean covariance within a part
     rows: Annotated[Any, np.int32, lambda d: (SUPPORT,)]
@@ -32,6 +33,7 @@ class Support(Record):
 def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size: int, label: int) -> None:
     """The parts with a label among the first `size` cells."""
     centre, inner, products = blank(support.flat.centre), blank(support.inner), blank(support.inner)
+    support.has_cells = len(moments.covariances) > 0
     clear(support.spreads)
     d, count, points, squares, spacing = len(centre), 0, 0, 0.0, 0.0
     for slot in range(size):
@@ -46,7 +48,7 @@ def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size:
         for a in range(d):
             support.places[slot, a] = moments.means[row, a]
             centre[a] += weight * support.places[slot, a]
-        if len(moments.covariances):
+        if support.has_cells:
             for kind in range(2):
                 support.spreads[kind] += weight * moments.spreads[row, kind]
             for a in range(d):
@@ -85,7 +87,7 @@ def fit_bends(support: Support, moments: Moments, dimension: int, bends: Array, 
         for a in range(d):
             local[a] = support.places[slot, a]
         fill_terms(terms, dimension, local)
-        if len(moments.covariances):  # the mean of each term over a part, so that a curved one biases nothing
+        if support.has_cells:  # the mean of each term over a part, so that a curved one biases nothing
             covariance = moments.covariances[support.rows[slot]]
             for a in range(most):
                 for b in range(a + 1 if a < dimension else 0):
@@ -107,7 +109,7 @@ def fit_bends(support: Support, moments: Moments, dimension: int, bends: Array, 
 def measure_within(support: Support, moments: Moments, dimension: int, bends: Array, within: Vector) -> None:
     """The variances within the parts, across the quadratics."""
     local, across, frame, d = blank(within), blank(within), support.flat.frame, len(within)
-    for normal in range(dimension, d if len(moments.covariances) else 0):
+    for normal in range(dimension, d if support.has_cells else 0):
         total = 0.0
         for slot in range(support.count):
             for a in range(d):

@@ -1,4 +1,4 @@
-"""The merge tree above the segments: the same loop, taking first those of one flat, then the small and near."""
+"""The merge tree above the segments: the same loop takes those of one flat, then the small and near."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import math
 from mmc_gpu._arrays.groups import Groups, distinct_pairs, renumber, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, count_labels
+from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.clumps import find_clumps
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
-from mmc_gpu._atlas.fits import TINY
-from mmc_gpu._atlas.flats import fit_flat, squared_distance
+from mmc_gpu._atlas.flats import TINY, fit_flat, squared_distance
 from mmc_gpu._atlas.merge import bid, take_bids
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare
 from mmc_gpu._backends import Array, Backend
@@ -18,9 +18,8 @@ from mmc_gpu._search.boxes import ABSENT, Tree, build
 from mmc_gpu._search.tree import nearest, tree_over
 from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine, width
 
-CONTINUING = 0.1  # the cost of merging segments of one flat, over that of segments that touch
 PACE = 8  # one segment in this many moves in a round, so that the order is nearly that of the costs
-MARKS = 20_000
+MARKS, MARKS_EACH = 20_000, 64  # points that show which segments touch: in all, or to each if that is more
 
 
 def grow_tree(
@@ -37,7 +36,7 @@ def grow_tree(
         samples = Groups(backend, clumps, clump_count).sample(SUPPORT)
     grown, centres = Segments.empty(backend, count, d), Tree.unbuilt(backend, xp.empty((count, d + 1)))
     backend.run(_plant, grown, segments, origins, points, samples, leaves, xp.empty(count, xp.int32))
-    marks = slice(None, None, max(1, len(points) // max(MARKS, 64 * count)))
+    marks = slice(None, None, max(1, len(points) // max(MARKS, MARKS_EACH * count)))
     contacts = _touching(backend, xp.ascontiguousarray(points[marks]), leaves[marks])
     merges, made = xp.empty((count - 1, 2), xp.int32), xp.zeros(1, xp.int32)
     while (left := count - int(made[0])) > 1:
@@ -100,7 +99,12 @@ def _price(team: Team, grown: Segments, near: Array, contacts: Array) -> None:
             remoteness = 1.0 if slot < 0 else 1 + _remoteness(this, that)
             # The cheapest merge moves the fewest points against the geometry. A point's worth settles ties.
             moved = min(this.size, that.size)
-            bid(grown, first, second, CONTINUING * moved + (moved * _unevenness(this, that) + 1e-3) * remoteness)
+            bid(
+                grown,
+                first,
+                second,
+                c.CONTINUING * moved + (moved * _unevenness(this, that) + 1e-3) * remoteness,
+            )
 
 
 @routine
@@ -119,7 +123,9 @@ def _unevenness(first: Segment, second: Segment) -> float:
 
 
 @program
-def _take_cheapest(team: Team, grown: Segments, order: Array, places: Array, merges: Array, made: Array) -> None:
+def _take_cheapest(
+    team: Team, grown: Segments, order: Array, places: Array, merges: Array, made: Array
+) -> None:
     """Record as many merges as `places` has gaps, cheapest first, after the `made` ones."""
     quota = len(places) - 1
     for rank in items(team, len(order)):

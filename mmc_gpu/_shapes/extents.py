@@ -1,6 +1,6 @@
 """Lengths and areas, from the moments of small tiles. Unlike a hull, these need no allowance at the border.
 
-The patches would not do as tiles: they have settled on chance clumps, and come out a fifth too small.
+The local fits would not do as tiles: they overlap, and one can cover a whole face of any shape.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from mmc_gpu._shapes.samples import SAMPLE, Tile, take_samples
 from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
 TILE = 32  # points, at least
-PATCHES = 1.5  # to a tile, at least, so that it spans several scan lines
+GRAINS = 3.5  # to a tile, at least, so that it spans several scan lines
 STEPS = 2**24  # in one tile, for a running total that does not round
 # A tile's length or area over the product of its standard deviations: exact for an even stretch, and about
 # that of a square or a pentagon. Then the points' worth of spread that is lost to the tile's own mean.
@@ -44,11 +44,11 @@ class Layout(NamedTuple):
 
 
 def measure_tiles(
-    backend: Backend, points: Array, labels: Array, dimensions: Array, patch_sizes: Array
+    backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array
 ) -> Array:
     """For each point, its share of its cluster's length or area, and the variance per axis across its curve.
 
-    The points are in space-filling order. A bundle of wires is thicker than the patches on each strand.
+    The points are in space-filling order. A bundle of wires is thicker than the fits to each strand.
     """
     xp, groups = backend.xp, Groups(backend, labels, len(dimensions))
     first, results = int(groups.offsets[0]), xp.zeros((len(points), 2))
@@ -59,7 +59,7 @@ def measure_tiles(
     layout, count = Layout(labels, groups.order[first:], groups.offsets - first, tilings, ends), int(ends[-1])
     rows, is_site = xp.empty((count, points.shape[1] + 1)), xp.empty(count, bool)
     backend.run(
-        _line_up, points, patch_sizes, layout, xp.zeros(len(layout.order) + 1, xp.int64), rows, is_site
+        _line_up, points, grains, layout, xp.zeros(len(layout.order) + 1, xp.int64), rows, is_site
     )
     sites, owners = rows[is_site], xp.full(count, -1, xp.int32)
     fill_with_nearest(backend, tree_over(backend, sites), rows, owners)
@@ -78,11 +78,11 @@ def _row_of(layout: Layout, at: int, tiling: int) -> int:
 
 @program
 def _line_up(
-    team: Team, points: Array, patch_sizes: Array, layout: Layout, steps: Array, rows: Array, is_site: Array
+    team: Team, points: Array, grains: Array, layout: Layout, steps: Array, rows: Array, is_site: Array
 ) -> None:
     """Tilings lie apart along a last axis, and every so many of their points start a tile."""
     for at in items(team, len(layout.order)):
-        steps[at + 1] = int(STEPS / max(PATCHES * patch_sizes[layout.order[at]], TILE))
+        steps[at + 1] = int(STEPS / max(GRAINS * grains[layout.order[at]], TILE))
     accumulate(team, steps)
     for at in items(team, len(layout.order)):
         point = layout.order[at]

@@ -32,8 +32,8 @@ def _texture_of(backend: Backend, model: AtlasModel, labels: Array, dimensions: 
         return atlas.fits.column(name).take(atlas.votes.choices, axis=0)
 
     is_surface = own("dimension") > 1
-    sizes = xp.minimum(own("points"), 2.5 * atlas.grain[:, 0]) * is_surface
-    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), 1.5 * atlas.grain[:, 1])
+    sizes = xp.minimum(own("points"), atlas.grain[:, 0]) * is_surface
+    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), atlas.grain[:, 1])
     noises = own("scatter") / (points.shape[1] - own("dimension"))
     shares, thickness = measure_tiles(backend, points, xp.where(explained, ordered, -1), dimensions, sizes).T
     return Texture(xp.maximum(noises * explained, thickness)[rows], shares[rows], (widths * explained)[rows])

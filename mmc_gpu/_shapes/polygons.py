@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from scipy.spatial import Delaunay, QhullError
 
-# The longest side of a triangle, in point spacings and in patch widths. Random points seldom leave a longer
-# one, and a patch is wider than the gaps between scan lines.
-SPACINGS, WIDTHS = 4.5, 2.0
+# The longest side of a triangle, in point spacings and in widths of the finest fit. Random points seldom leave a longer
+# one, and that fit is wider than the gaps between scan lines.
+SPACINGS, WIDTHS = 4.5, 3.0
 # The share of its area that a surface shows its best plane, below which it wraps round: a hemisphere shows
 # a half, and three quarters of a pipe two fifths.
 OPEN = 0.45

@@ -219,3 +219,9 @@ def test_a_scrap_merges_before_two_floors_of_one_flat():
     floors = [flat(3000, [x, 0, 0], [1, 0, 0], [0, 1, 0]) for x in (0, 6)]
     X = scene(*floors, flat(60, [0, 0, 0.3], [0.1, 0, 0], [0, 0, 0.1]))[0]
     assert accuracy((X[:, 0] > 3) * 1, mmc_gpu.cluster(X, 2, device="cpu")) == 1
+
+
+def test_segments_that_touch_merge_before_a_smaller_one_that_lies_apart():
+    legs = [flat(300, [x, 0], [1, slope], seed=x) for x, slope in ((0, 2), (2, -2))]
+    X, truth = scene(np.vstack(legs), flat(200, [1, -3], [0.6, 0]), noise=0.005)
+    assert accuracy(truth, mmc_gpu.cluster(X, 2, device="cpu")) > 0.99

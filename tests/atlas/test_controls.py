@@ -58,7 +58,7 @@ def test_parts_never_reach_beyond_single_linkage(seed, widest):
 
 def test_dimensions_settle_whether_lines_are_wires_or_a_surface():
     many, truth = scans.conductors(0, count=12, each=500)
-    assert count(many) == 1
+    assert count(many, dimensions=(2,)) == 1
     assert accuracy(truth, mmc_gpu.cluster(many, dimensions=(1,), device="cpu")) > 0.98
     few = scans.conductors(0, count=5)[0]
     assert (count(few), count(few, dimensions=[2])) == (5, 1)

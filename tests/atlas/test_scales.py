@@ -80,14 +80,13 @@ def test_the_faces_of_a_panel_are_two(device, count):
 
 
 def test_sparse_wires_four_spacings_apart_need_no_count():
-    """On a draw in twenty, a stretch of the middle wire gets no seed."""
     wires, scores = [grid(np.arange(0, 40, 0.25), np.array([y]), np.array([0.0])) for y in range(3)], []
     for seed in range(8):
         rng = np.random.default_rng(seed)
         scores.append(
             score(labelled([each + rng.normal(0, [0.06, 0, 0], each.shape) for each in wires], seed, 0.02))
         )
-    assert min(scores) > 0.8 and sorted(scores)[1] > 0.9
+    assert min(scores) > 0.95
 
 
 @pytest.mark.parametrize(("gap", "clusters"), [(0.2, 1), (3, 2)])
@@ -148,8 +147,7 @@ def test_exact_faces_that_are_not_parallel_are_no_steps():
 
 
 def test_a_twin_bundle_is_one_conductor_from_end_to_end():
-    """On a draw in three, a stretch is read as a ribbon, and stands alone or joins its level neighbour."""
-    assert np.mean([score(scans.bundles(seed)) for seed in range(7)]) > 0.85
+    assert min(score(scans.bundles(seed)) for seed in range(7)) > 0.95
 
 
 def test_spheres_that_a_coarse_octave_fuses_stay_apart():
@@ -242,9 +240,30 @@ def test_a_floor_is_whole_across_the_shadow_of_a_wall():
     assert score(labelled([np.vstack(sides), wall], 1, 0.0005)) > 0.99
 
 
-def test_sure_splices_go_first_among_close_wires_with_gaps():
+def test_close_wires_with_gaps_are_each_whole():
     rng = np.random.default_rng(4)
     wires = [wire(rng, 700, 0.8 * at, 0.7 * 0.8 * (at % 2), 120) for at in range(4)]
     for _ in range(3):
         wires = [each[abs(each[:, 0] - rng.uniform(-50, 50)) > 2] for each in wires]
     assert score(labelled(wires, 4, 0.04)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_near_copies_of_every_point_change_nothing(seed):
+    faces = [flat(600, [0, 3 * side, 0], [5, 0, 0], [0, 3, -1.5 * side], seed=1 + side) for side in (-1, 1)]
+    X, truth = labelled(faces, seed, 0.02)
+    assert score((np.random.default_rng(seed).normal(np.tile(X, (3, 1)), 0.002), np.tile(truth, 3))) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pipe_with_more_points_than_its_noise_can_resolve_is_whole(seed):
+    turn, along = np.random.default_rng(seed).uniform(0, [2 * np.pi, 4], (20_000, 2)).T
+    assert score(labelled([np.c_[np.cos(turn) / 10, np.sin(turn) / 10, along]], seed, 0.01)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overlapping_strips_that_disagree_a_little_are_one_surface(seed):
+    strips = [
+        flat(1500, [0, 0, z], [8, 0, 0], [0, 8, 0], seed=2 * seed + at) for at, z in enumerate((0, 0.06))
+    ]
+    assert score(labelled([np.vstack(strips)], seed, 0.01)) > 0.98

@@ -1,4 +1,4 @@
-"""How steady the default method and the candidate are: on point cloud files, or else on a generated town."""
+"""How many points keep their cluster after a change that should not matter: in files, or in a town."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import mmc_gpu
-from benchmarks import candidate
-from benchmarks.candidate import constants
 from mmc_gpu import datasets
 
 Change = tuple[
@@ -49,20 +47,18 @@ def steadiness(cluster: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seed:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.candidate", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.steadiness", description=__doc__)
     parser.add_argument("files", nargs="*")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE", help="other constants to try")
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     arguments = parser.parse_args()
-    for name, value in (setting.split("=") for setting in arguments.set):
-        setattr(constants, name, type(getattr(constants, name))(value))
     clouds = {name: mmc_gpu.io.read_points(name) for name in arguments.files}
     for name, X in (clouds or {"town": datasets.town(50_000)[0]}).items():
-        for method, cluster in (("default", mmc_gpu.cluster), ("candidate", candidate.cluster)):
-            figures = steadiness(cluster, X[np.isfinite(X).all(axis=1)], arguments.seed)
-            print(
-                f"{name}, {method}:", ", ".join(f"{change} {share:.3f}" for change, share in figures.items())
-            )
+        runs = [steadiness(mmc_gpu.cluster, X[np.isfinite(X).all(axis=1)], seed) for seed in arguments.seeds]
+        shares = {change: [run[change] for run in runs] for change in runs[0]}
+        print(
+            f"{name}:",
+            ", ".join(f"{key} {np.mean(each):.3f} ({min(each):.3f})" for key, each in shares.items()),
+        )
 
 
 if __name__ == "__main__":

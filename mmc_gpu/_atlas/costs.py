@@ -1,0 +1,123 @@
+"""A local fit, and the one cost that chooses its scale and its dimension."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.charts import Chart
+from mmc_gpu._atlas.flats import TINY
+from mmc_gpu._atlas.supports import Support
+from mmc_gpu.kernels.programs import Record, Vector, routine
+
+EVEN = 1.8  # the kurtosis of evenly spread points
+
+
+class Grade(Record):
+    """What the cost is made of. Noises and misfits are variances, summed over the normals."""
+
+    noise: float
+    misfit: float  # the same, with what the points of a cell have in common counted more
+    extent: float  # the deviation along its narrowest tangent, as far as cells fill it
+    spacing: float
+    penalty: float  # the terms for the kind of model
+
+
+class Fit(Record):
+    dimension: int  # 0 if the cells make none
+    points: int
+    # These three are set for each vote.
+    scatter: float  # the noise that a point is held to
+    thickness: float  # from 1, it is no curve or surface
+    log_noise: float  # with the floor
+    grade: Grade
+    variances: Vector  # along the chart's axes
+    chart: Chart
+
+
+class Scope(NamedTuple):
+    dimensions: int  # a bit for each that is looked for
+    tolerance: float  # the variance that the user calls noise
+
+
+@routine
+def cost_of(grade: Grade, floor: float) -> float:
+    misfit = math.sqrt(grade.misfit + floor)
+    return (
+        math.log(misfit) - c.SIZE * math.log(grade.extent) + c.THICK * misfit / grade.extent + grade.penalty
+    )
+
+
+@routine
+def floor_of(grade: Grade, tolerance: float) -> float:
+    return (c.FLOOR * grade.spacing) ** 2 + tolerance + TINY
+
+
+@routine
+def least_noise(grade: Grade) -> float:
+    return (c.EXACT * grade.spacing) ** 2 + TINY
+
+
+@routine
+def across(variances: Vector, dimension: int) -> float:
+    total = 0.0
+    for normal in range(1, len(variances)):
+        total += variances[normal] if normal >= dimension else 0.0
+    return total
+
+
+@routine
+def grade_layout(grade: Grade, support: Support, dimension: int, within: Vector) -> bool:
+    """The terms that do not depend on the heights. Returns whether the points are spread enough for a fit."""
+    filled, even = _filling(support, dimension), _evenness(support, dimension, within)
+    if not filled * even > c.EMPTY:
+        return False
+    grade.extent = math.sqrt(support.flat.variances[dimension - 1]) * filled * even + TINY
+    grade.spacing, grade.penalty = support.spacing, c.LUCK / math.sqrt(support.points)
+    if filled * even < 1:
+        grade.penalty -= c.STEEP * math.log(math.sqrt(filled) * even)
+    if dimension == 1:
+        grade.penalty += c.LENGTH * math.log(support.points / c.SUPPORT) - c.CURVE
+    return True
+
+
+@routine
+def grade_heights(
+    grade: Grade, support: Support, dimension: int, terms: int, within: Vector, between: Vector
+) -> None:
+    """Noise averages out within a cell, and a step or a crease does not."""
+    freedom, each = support.cells / (support.cells - terms), support.points / support.count
+    shared, inner = freedom * across(between, dimension), across(within, dimension)
+    grade.noise, grade.misfit = inner + shared, inner + shared * (each**c.COHERENCE if each > 1 else 1.0)
+    if dimension == 1:  # a scan line scatters along its rays alone, where a wire scatters all round
+        least, most = math.inf, 0.0
+        for normal in range(1, len(within)):
+            noise = within[normal] + freedom * between[normal] + least_noise(grade)
+            least, most = min(least, noise), max(most, noise)
+        grade.penalty += c.STEEP * max(math.log(most / least) / 2 - c.ROUND, 0.0)
+
+
+@routine
+def _filling(support: Support, dimension: int) -> float:
+    """Cells that are small for the fit's width lie apart, as trees do, and make no sheet."""
+    if not support.has_cells:
+        return 1.0
+    spread = math.exp(support.spreads[int(dimension > 1)]) / dimension
+    return min(
+        c.GAPS**2 * spread * support.cells ** (2 / dimension) / (support.flat.variances[0] + TINY), 1.0
+    )
+
+
+@routine
+def _evenness(support: Support, dimension: int, within: Vector) -> float:
+    """Any two blobs lie on a line. Along it, the kurtosis less the squared skewness is 1."""
+    least = EVEN
+    for axis in range(dimension):
+        variance, thirds = support.flat.variances[axis] + TINY, 0.0
+        fourths = within[axis] * (6 * (variance - within[axis]) + EVEN * within[axis])
+        for slot in range(support.count):
+            cube = support.weights[slot] * support.places[slot, axis] ** 2 * support.places[slot, axis]
+            thirds, fourths = thirds + cube, fourths + cube * support.places[slot, axis]
+        least = min(least, (fourths - thirds**2 / variance) / variance**2)
+    return (least - 1) / (EVEN - 1)
