@@ -77,8 +77,6 @@ def grade_layout(grade: Grade, support: Support, dimension: int, within: Vector)
     grade.spacing, grade.penalty = support.spacing, c.LUCK / math.sqrt(support.points)
     if filled * even < 1:
         grade.penalty -= c.STEEP * math.log(math.sqrt(filled) * even)
-    if dimension == 1:
-        grade.penalty += c.LENGTH * math.log(support.points / c.SUPPORT) - c.CURVE
     return True
 
 
@@ -96,6 +94,8 @@ def grade_heights(
             noise = within[normal] + freedom * between[normal] + least_noise(grade)
             least, most = min(least, noise), max(most, noise)
         grade.penalty += c.STEEP * max(math.log(most / least) / 2 - c.ROUND, 0.0)
+        slenderness = grade.extent / math.sqrt(grade.misfit + floor_of(grade, 0.0))
+        grade.penalty += c.LENGTH * math.log(slenderness) - c.CURVE
 
 
 @routine

@@ -76,13 +76,3 @@ def _is_between_sheets(fit: Fit, tallies: Array) -> bool:
     mean, mean_square = tallies[STRAYS] / GRID / tallies[VOTERS], tallies[SQUARES] / GRID / tallies[VOTERS]
     is_wide_apart = fit.dimension > 1 and fit.grade.noise > (2 * c.FLOOR * fit.grade.spacing) ** 2
     return is_wide_apart and tallies[VOTERS] > c.SUPPORT and mean**2 > c.TWO_SHEETS**2 * mean_square
-
-
-@program
-def tighten_noise(team: Team, nodes: Nodes, fits: Records[Fit]) -> None:
-    """Hold each node to the scatter of its own points, so that an exact one takes no others at a crossing."""
-    for node in items(team, len(nodes.fits)):
-        totals = nodes.tallies[node].totals
-        share = (c.STRAY**2 * totals[SQUARES] / GRID + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)
-        nodes.fits[node].scatter *= share
-        fits[nodes.rows[node]].scatter = nodes.fits[node].scatter

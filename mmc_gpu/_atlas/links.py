@@ -77,7 +77,7 @@ def _enter(
     tallies: Array,
     total: Array,
 ) -> None:
-    """Into a hash table of pairs. A link that is long for its fits weighs little."""
+    """Into a hash table of pairs. A link that is long for its fits weighs little, and one across dimensions nothing."""
     for row in items(team, len(contacts)):
         for rank in range(1, COVER):
             point, other = contacts[row, 0], contacts[row, rank]
@@ -97,11 +97,10 @@ def _enter_link(
     fits: Records[Fit], first: int, second: int, squared_length: float, keys: Array, tallies: Array
 ) -> None:
     this, that = fits[first], fits[second]
+    slot = slot_for(keys, min(first, second), max(first, second))
     if this.dimension == that.dimension:
         excess = (squared_length / (c.REACH**2 * this.grade.extent * that.grade.extent)) ** 2
-        atomic_add(
-            tallies, slot_for(keys, min(first, second), max(first, second)), int(FULL / (1 + excess**2))
-        )
+        atomic_add(tallies, slot, int(FULL / (1 + excess**2)))
 
 
 @routine

@@ -48,7 +48,10 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments, least: 
 
 @routine
 def _judge(this: Segment, that: Segment, sums: Array, least: float) -> tuple[float, float]:
-    """The cost of a merge, and how sure it is. It is below 0 by the border, and else below 1 by one flat."""
+    """The cost of a merge, and how sure it is. It is below 0 by the border, and else below 1 by one flat.
+
+    The latter waits for the former: small parts of two curved surfaces that cross can share a flat.
+    """
     threshold = max(least, c.AGREED * (1 - c.TERRAIN * max(_relief(this), _relief(that))))
     agreement = sums[AGREEMENT] / GRID / (sums[LINKS] + TINY)
     is_agreed = agreement > threshold and not _meet_at_crease(this, that)
@@ -58,7 +61,9 @@ def _judge(this: Segment, that: Segment, sums: Array, least: float) -> tuple[flo
         is_near = gap < c.REACH
     if is_agreed and is_near:
         return threshold - agreement, agreement
-    return misfit if is_near and this.dimension > 1 else math.inf, 1.0
+    return misfit if is_near and max(this.dimension, that.dimension) > 1 else math.inf, c.AGREED * (
+        1 - c.TERRAIN
+    )
 
 
 @routine

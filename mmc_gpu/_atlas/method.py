@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from mmc_gpu._arrays.groups import renumber
 from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.atlas import Atlas, keep_clusters, renumber_choices
 from mmc_gpu._atlas.cells import build_pyramid
 from mmc_gpu._atlas.costs import Fit, Scope
 from mmc_gpu._atlas.fits import fit_parts
-from mmc_gpu._atlas.labels import Labels, label, learn_noise, tighten_noise
+from mmc_gpu._atlas.labels import label, learn_noise
 from mmc_gpu._atlas.links import link
 from mmc_gpu._atlas.merge import merge_nodes
-from mmc_gpu._atlas.nodes import Nodes, count_votes
+from mmc_gpu._atlas.nodes import count_votes
 from mmc_gpu._atlas.parts import split_cells
 from mmc_gpu._atlas.patterns import find_grain, find_patterns
 from mmc_gpu._atlas.prices import Ballot, Findings, set_prices
@@ -21,22 +21,17 @@ from mmc_gpu._atlas.votes import Votes, vote
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule
 from mmc_gpu._progress import track
-from mmc_gpu._search.tree import fill_with_nearest, tree_over
+from mmc_gpu._search.tree import fill_with_nearest
 from mmc_gpu.kernels.programs import Records
 
 TRACE = None
 
 
 @dataclass
-class Atlas:
-    """The fits that make up the clusters."""
-
-    fits: Records[Fit]
-    prices: Array
-    labels: Array  # each fit's row of `segments`
+class Segmentation:
+    atlas: Atlas
     segments: Records[Segment]
-    edges: Array  # (e, 2) the fits that are linked, or -1
-    votes: Votes  # every point has a choice, however far it strays
+    votes: Votes  # every point has a fit of the atlas, however far it strays
     grain: Array
 
 
@@ -54,8 +49,8 @@ class Segmenter:
         self.noises = xp.zeros((n, 2), xp.float32)
         self.first_votes = self._vote(xp.empty(0, xp.int32), c.CAUTION)
 
-    def run(self, rule: PathRule) -> Atlas | None:
-        """The atlas, or None if all is clutter."""
+    def run(self, rule: PathRule) -> Segmentation | None:
+        """None if all is clutter."""
         backend, pyramid, sizes = self.backend, self.pyramid, self.backend.xp.empty(0, "int32")
         backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
@@ -76,7 +71,8 @@ class Segmenter:
             if turn + 1 < c.PASSES:
                 sizes = labels.sizes
                 self._confine(labels.of_points)
-        return self._finish(nodes, labels, segments.rows, edges)
+        kept = keep_clusters(backend, nodes, labels, edges, self.ballot)
+        return self._finish(*kept, segments.rows) if kept else None
 
     def _vote(self, sizes: Array, caution: float) -> Votes:
         set_prices(self.backend, self.pyramid, self.parts, self.ballot, Findings(self.noises, sizes, caution))
@@ -91,21 +87,9 @@ class Segmenter:
         self.ballot = self.ballot._replace(fits=fits, prices=xp.empty(count, xp.float32))
         self.means = fit_parts(backend, pyramid, self.parts, self.scope, fits, pyramid.cells)
 
-    def _finish(self, nodes: Nodes, labels: Labels, segments: Records[Segment], edges: Array) -> Atlas | None:
-        """One more vote, among the clusters' own fits alone, gives them what had gone to scraps."""
-        backend, xp, pyramid, ballot = self.backend, self.backend.xp, self.pyramid, self.ballot
-        is_kept = (labels.of_nodes >= 0) & (labels.sizes.take(labels.of_nodes) >= c.SMALLEST)
-        kept = xp.flatnonzero(is_kept)
-        if not len(kept):
-            return None
-        backend.run(tighten_noise, nodes, ballot.fits)
-        fits, rows = replace(nodes.fits, words=nodes.fits.words.take(kept, axis=0)), nodes.rows.take(kept)
-        prices, numbers = ballot.prices.take(rows), xp.full(len(ballot.prices) + 1, -1, xp.int32)
-        ballot.prices.fill(xp.inf)
-        ballot.prices[rows], numbers[rows] = prices, xp.arange(len(kept), dtype=xp.int32)
-        votes = vote(backend, pyramid, self.parts, self.means, ballot)
-        votes = votes._replace(choices=numbers.take(votes.choices))  # the last number is for no choice
-        centres = tree_over(backend, fits.column("chart.origin").copy())
-        fill_with_nearest(backend, centres, pyramid.points, votes.choices)
-        edges, grain = renumber(backend, is_kept).take(edges), find_grain(backend, pyramid, ballot.fits)
-        return Atlas(fits, prices, labels.of_nodes.take(kept), segments, edges, votes, grain)
+    def _finish(self, atlas: Atlas, numbers: Array, segments: Records[Segment]) -> Segmentation:
+        backend, pyramid = self.backend, self.pyramid
+        votes = vote(backend, pyramid, self.parts, self.means, self.ballot)
+        backend.run(renumber_choices, votes.choices, numbers)
+        fill_with_nearest(backend, atlas.centres, pyramid.points, votes.choices)
+        return Segmentation(atlas, segments, votes, find_grain(backend, pyramid, self.ballot.fits))

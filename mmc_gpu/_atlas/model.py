@@ -8,11 +8,11 @@ from typing import Any
 from mmc_gpu._arrays.groups import commonest, majorities, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.links import strain
-from mmc_gpu._atlas.method import Atlas
-from mmc_gpu._atlas.offsets import measure_offsets
+from mmc_gpu._atlas.segments import Segment
 from mmc_gpu._atlas.tree import grow_tree
 from mmc_gpu._atlas.votes import Votes, choose
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -28,19 +28,22 @@ from mmc_gpu.kernels.programs import Records, Team, items, program, width
 class AtlasModel:
     settings: dict[str, Any]
     space: Space
-    atlas: Atlas
     options: Options
+    atlas: Atlas
+    segments: Records[Segment]
+    votes: Votes
+    grain: Array  # the size and the width of the finest thin surface at each point
     grown: tuple[Array, MergeTree, int] | None = None  # when a count is first asked for
     cut_stage: str = "clusters"
     smallest: int = c.SMALLEST
 
     @property
     def nodes(self) -> Array:
-        return self.atlas.votes.choices[self.space.rows]
+        return self.votes.choices[self.space.rows]
 
     @property
     def is_explained(self) -> Array:
-        return self.atlas.votes.strays < 1
+        return self.votes.strays < 1
 
     def graph(self, backend: Backend) -> Sparse:
         atlas, weights = self.atlas, backend.xp.empty(len(self.atlas.edges))
@@ -50,9 +53,9 @@ class AtlasModel:
     def cut(self, backend: Backend, count: int | None) -> Array:
         xp, atlas, points = backend.xp, self.atlas, self.space.points
         if count is None:
-            return xp.where(self.is_explained, atlas.labels.take(atlas.votes.choices), -1)[self.space.rows]
-        labels = atlas.labels.take(atlas.votes.choices)
-        self.grown = self.grown or grow_tree(backend, points, atlas.segments, labels, self.is_explained)
+            return xp.where(self.is_explained, atlas.labels.take(self.votes.choices), -1)[self.space.rows]
+        labels = atlas.labels.take(self.votes.choices)
+        self.grown = self.grown or grow_tree(backend, points, self.segments, labels, self.is_explained)
         leaves, tree, clumps = self.grown
         if tree.count >= count:
             return tree.cut(backend, count).take(leaves)[self.space.rows]
@@ -62,30 +65,22 @@ class AtlasModel:
         """More clusters than segments: cut the graph of fits, or of points if there are too few fits."""
         xp, atlas, options = backend.xp, self.atlas, self.options
         if clumps < count < len(atlas.fits):
-            graph, centres = self.graph(backend), atlas.fits.column("chart.origin").copy()
+            graph, centres = self.graph(backend), atlas.centres.points
             labels = cut_labels(backend, graph, centres, count - clumps, options.laplacian, options.seed)
-            labels = labels.take(atlas.votes.choices)
+            labels = labels.take(self.votes.choices)
             labels = xp.where(leaves < found - clumps, labels, count - found + leaves)
             if bool(tally(backend, labels, count).all()):
                 return labels.astype(xp.int32)
         return cut_points(backend, self.space.points, count, options)
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
-        on_charts = self.atlas.fits.column("dimension").take(self.atlas.votes.choices) * self.is_explained
+        on_charts = self.atlas.fits.column("dimension").take(self.votes.choices) * self.is_explained
         return commonest(backend, labels, count, on_charts[self.space.rows], MAX_DIMENSION + 1)
-
-    def offsets(self, backend: Backend) -> tuple[Array, Array]:
-        """Each point's distance from its chart, and the normal there, in the cloud's own axes."""
-        xp, space, atlas = backend.xp, self.space, self.atlas
-        distances, normals = xp.empty(len(space.points)), xp.empty(space.points.shape)
-        backend.run(measure_offsets, atlas.fits, atlas.votes.choices, space.points, distances, normals)
-        normals = normals if space.basis is None else normals @ space.basis.T
-        return distances[space.rows], normals[space.rows]
 
     def firmness(self, backend: Backend, labels: Array) -> Array:
         """1 within the noise of a fit, and falling with the squared distance beyond that."""
         xp = backend.xp
-        distances = c.STRAY * self.atlas.votes.strays.astype(xp.float64)
+        distances = c.STRAY * self.votes.strays.astype(xp.float64)
         return 1 / xp.square(xp.clip(distances, 1, 1e100))[self.space.rows]
 
     def predict(
@@ -96,7 +91,7 @@ class AtlasModel:
         places = project(backend, points, space.basis)
         near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
         votes = Votes(xp.empty(len(points), xp.int32), xp.empty(len(points), xp.float32))
-        backend.run(_vote, atlas.fits, atlas.prices, atlas.votes.choices.take(near), places, votes)
+        backend.run(_vote, atlas.fits, atlas.prices, self.votes.choices.take(near), places, votes)
         usual = majorities(backend, self.nodes, len(atlas.fits), labels)[votes.choices]
         dropped = xp.square(steps).sum(axis=1) - xp.square(project(backend, steps, space.basis)).sum(axis=1)
         allowed = 2 * c.STRAY**2 * (atlas.fits.column("scatter")[votes.choices] + space.dropped)
@@ -119,4 +114,7 @@ def _weigh(team: Team, fits: Records[Fit], labels: Array, edges: Array, weights:
     for row in items(team, len(weights)):
         first, second, weights[row] = edges[row, 0], edges[row, 1], 0.0
         if min(first, second) >= 0 and labels[first] == labels[second]:
-            weights[row] = 1 / (1 + c.FAINT * strain(fits[first], fits[second])) ** 2
+            this, that = fits[first], fits[second]
+            weights[row] = (
+                1 / (1 + c.FAINT * (strain(this, that) if this.dimension == that.dimension else 1.0)) ** 2
+            )

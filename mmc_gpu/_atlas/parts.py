@@ -45,7 +45,7 @@ class Moments(NamedTuple):
 def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
     """The parts of the points and of every octave, and how many fits they have in all."""
     xp, n, octaves = backend.xp, len(labels), pyramid.octaves
-    levels = [Parts(labels, xp.full(n, -1, xp.int32), xp.ones(n, xp.int32), labels[:0])]
+    levels = [Parts(labels, xp.full(n, -1, xp.int32), xp.full(n, 1, xp.int32), labels[:0])]
     extras = xp.zeros(len(octaves) + 1, xp.int32)  # parts by octave, and then fits
     for at, octave in enumerate(octaves):
         room = min(len(levels[-1].labels), MOST_PARTS * len(octave.near))

@@ -71,15 +71,15 @@ def _add_up(pairs: Array, rows: Array, start: int, stop: int) -> tuple[float, fl
 def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: float, caution: float) -> None:
     """A fit much rougher than its own points have found is mere relief, such as a sheet through a wood.
 
-    But the points of a scan pattern have found nothing of the noise.
+    But a surface is excused if its points are a scan pattern, which tells nothing of the noise.
     """
     fit, ballot.prices[row] = ballot.fits[row], math.inf
     if not fit.dimension:
         return
-    grade = fit.grade
+    grade, excuse = fit.grade, pattern if fit.dimension > 1 else 0.0
     floor = floor_of(grade, ballot.tolerance) + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
-    rougher = (1 - pattern) * max(math.log(grade.noise + TINY) - usual, 0.0) / 2
-    relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * pattern - caution
+    rougher = (1 - excuse) * max(math.log(grade.noise + TINY) - usual, 0.0) / 2
+    relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * excuse - caution
     cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size)
     if boldness != 0:
         cost -= boldness * math.log(grade.extent / (grade.spacing + TINY))

@@ -21,7 +21,7 @@ from mmc_gpu.kernels.programs import Records, Team, atomic_add, integers, items,
 
 PATH_ANGLE = 25.0  # degrees: the default of `alpha`. Centres zigzag, and agreement does the fine work.
 KINDS = MAX_DIMENSION + 1
-SUMMARY = 128  # points whose fits `settings_` describes
+SUMMARY = 64  # points whose fits `settings_` describes
 
 
 def thin_dimension(job: Job, space: Space, needed: float) -> int:
@@ -37,18 +37,20 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
         return None
     rule = job.options.rule(PathRule(PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
     with job.stage("patches"):
-        if not (atlas := started[0].run(rule.in_units_of(space.scale))):
+        if not (found := started[0].run(rule.in_units_of(space.scale))):
             return None
-        shares, sample = _summary(job.backend, atlas.fits, atlas.votes)
+        shares, sample = _summary(job.backend, found.atlas.fits, found.votes)
     if shares.sum() < needed:
         return None
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
-    settings = {"model": "patches", "patches": len(atlas.fits), "dimension": int(dimension)}
+    settings = {"model": "patches", "patches": len(found.atlas.fits), "dimension": int(dimension)}
     settings |= {
         "noise": math.sqrt(noise) * space.scale,
         "patch_radius": 2 * math.sqrt(variance) * space.scale,
     }
-    return AtlasModel(settings | rule.as_dict(), space, atlas, job.options)
+    return AtlasModel(
+        settings | rule.as_dict(), space, job.options, found.atlas, found.segments, found.votes, found.grain
+    )
 
 
 def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray] | None:

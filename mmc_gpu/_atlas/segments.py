@@ -9,6 +9,7 @@ import numpy as np
 
 from mmc_gpu._arrays.phases import NO_KEY
 from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.costs import across
 from mmc_gpu._atlas.flats import TINY, Flat, along, covariance_along, find_axes, squared_distance
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
@@ -137,17 +138,20 @@ def compare(first: Segment, second: Segment) -> tuple[float, float]:
                 this.covariance[a, b] + between
             ) + share * that.covariance[a, b]
     find_axes(joint)
-    gap, first_misfit, second_misfit = 0.0, 0.0, 0.0
+    dimension, gap, first_misfit, second_misfit = min(first.dimension, second.dimension), 0.0, 0.0, 0.0
     for axis in range(d):
         direction, apart = joint.frame[axis], along(joint.frame[axis], that.centre, this.centre)
         near = abs(covariance_along(this.covariance, direction, direction))
         far = abs(covariance_along(that.covariance, direction, direction))
-        if axis < max(first.dimension, second.dimension):
+        if axis < dimension:
             empty = abs(apart) - math.sqrt(3 * near) - math.sqrt(3 * far)  # if each is evenly filled
             gap += max(empty, 0.0) ** 2 / (math.sqrt(near * far) + TINY)
         else:
             first_misfit += near + (apart * share) ** 2
             second_misfit += far + (apart * (1 - share)) ** 2
+    if first.dimension != second.dimension:  # a thin pipe is a surface here and a curve of its girth there
+        girth = min(across(this.variances, dimension), across(that.variances, dimension)) + TINY
+        return max(first_misfit, second_misfit) / (c.FLAT * girth), math.sqrt(gap)
     return max(first_misfit / _allowed(first), second_misfit / _allowed(second)), math.sqrt(gap)
 
 

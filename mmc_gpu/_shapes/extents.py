@@ -43,9 +43,7 @@ class Layout(NamedTuple):
     ends: Array  # of each cluster's rows
 
 
-def measure_tiles(
-    backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array
-) -> Array:
+def measure_tiles(backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array) -> Array:
     """For each point, its share of its cluster's length or area, and the variance per axis across its curve.
 
     The points are in space-filling order. A bundle of wires is thicker than the fits to each strand.
@@ -58,9 +56,7 @@ def measure_tiles(
     ends = xp.cumsum(tilings * groups.sizes)
     layout, count = Layout(labels, groups.order[first:], groups.offsets - first, tilings, ends), int(ends[-1])
     rows, is_site = xp.empty((count, points.shape[1] + 1)), xp.empty(count, bool)
-    backend.run(
-        _line_up, points, grains, layout, xp.zeros(len(layout.order) + 1, xp.int64), rows, is_site
-    )
+    backend.run(_line_up, points, grains, layout, xp.zeros(len(layout.order) + 1, xp.int64), rows, is_site)
     sites, owners = rows[is_site], xp.full(count, -1, xp.int32)
     fill_with_nearest(backend, tree_over(backend, sites), rows, owners)
     tiles, sizes = Records.empty(xp, Tile, len(sites), points.shape[1]), xp.empty(len(sites), xp.int32)

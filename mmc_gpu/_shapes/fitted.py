@@ -9,6 +9,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._pipeline import Model
 from mmc_gpu._shapes.extents import measure_tiles
+from mmc_gpu._shapes.offsets import find_offsets
 from mmc_gpu._shapes.segments import Clusters
 from mmc_gpu._shapes.texture import Texture
 
@@ -29,11 +30,11 @@ def _texture_of(backend: Backend, model: AtlasModel, labels: Array, dimensions: 
     ordered[rows] = labels
 
     def own(name: str) -> Array:
-        return atlas.fits.column(name).take(atlas.votes.choices, axis=0)
+        return atlas.fits.column(name).take(model.votes.choices, axis=0)
 
     is_surface = own("dimension") > 1
-    sizes = xp.minimum(own("points"), atlas.grain[:, 0]) * is_surface
-    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), atlas.grain[:, 1])
+    sizes = xp.minimum(own("points"), model.grain[:, 0]) * is_surface
+    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), model.grain[:, 1])
     noises = own("scatter") / (points.shape[1] - own("dimension"))
     shares, thickness = measure_tiles(backend, points, xp.where(explained, ordered, -1), dimensions, sizes).T
     return Texture(xp.maximum(noises * explained, thickness)[rows], shares[rows], (widths * explained)[rows])
@@ -48,7 +49,7 @@ def point_offsets(
         return xp.full(len(clusters.points), np.nan), xp.full(clusters.points.shape, np.nan)
     is_on, (distances, normals) = (
         (clusters.texture.noises > 0) & (clusters.labels >= 0),
-        model.offsets(backend),
+        find_offsets(backend, model),
     )
     normals = _oriented(backend, normals, clusters, table)
     return xp.where(is_on, distances * clusters.scale, np.nan), xp.where(is_on[:, None], normals, np.nan)

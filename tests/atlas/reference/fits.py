@@ -89,7 +89,6 @@ def fit(points, spacings, parts, m, is_finest):
     if filled * even <= c.EMPTY:
         return None
     penalty = c.LUCK / np.sqrt(len(members)) - c.STEEP * np.log(np.sqrt(filled) * even)
-    penalty += (m == 1) * (c.LENGTH * np.log(len(members) / c.SUPPORT) - c.CURVE)
     extent, spacing = np.sqrt(variances[m - 1]) * filled * even, spacings[members].mean()
     layout = Fit(m, len(members), centre, frame, variances, spacing, extent, penalty)
 
@@ -107,8 +106,10 @@ def fit(points, spacings, parts, m, is_finest):
         normals = np.concatenate([-slopes, np.tile(np.eye(len(heights)), (len(parts), 1, 1))], axis=2)
         noises = between + np.einsum("k,kna,kab,knb->n", weights, normals, inner, normals)
         least = noises + (c.EXACT * spacing) ** 2
-        odd = (m == 1) * c.STEEP * max(np.log(least.max() / least.min()) / 2 - c.ROUND, 0)
         misfit = noises.sum() + between.sum() * (counts.mean() ** c.COHERENCE - 1)
+        slenderness = extent / np.sqrt(misfit + (c.FLOOR * spacing) ** 2)
+        oddness = max(np.log(least.max() / least.min()) / 2 - c.ROUND, 0)
+        odd = (m == 1) * (c.STEEP * oddness + c.LENGTH * np.log(slenderness) - c.CURVE)
         return replace(
             layout, heights=heights, noise=noises.sum(), misfit=misfit, penalty=penalty + odd
         ), between.sum()

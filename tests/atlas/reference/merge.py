@@ -32,9 +32,11 @@ def link(points, octaves, nodes, homes):
             found.append((a, b, max(length - covered, 0)))
     weights = Counter()
     for a, b, length in found:
-        if a != b and min(a, b) >= 0 and fits[a].dimension == fits[b].dimension:
+        if a != b and min(a, b) >= 0:
             excess = length / (c.REACH * np.sqrt(fits[a].extent * fits[b].extent))
-            weights[min(a, b), max(a, b)] += int(1024 / (1 + excess**8)) / 1024
+            weights[min(a, b), max(a, b)] += (
+                (fits[a].dimension == fits[b].dimension) * int(1024 / (1 + excess**8)) / 1024
+            )
     return weights
 
 
@@ -58,6 +60,7 @@ class Segment:
         self.places, self.noise, self.dimension = places, noise, dimension
         variances, frame = principal(moments(places)[1])
         self.tangents, across = frame[:dimension], variances[dimension] + 1e-150
+        self.variances = variances
         self.relief = max(1 - 2 * noise / across, 0)
         self.allowed = c.FLAT * (noise + min(across, c.ROLLING**2 * noise))
         depth = max(across - noise, 0) + 2 * noise / np.sqrt(len(places))
@@ -68,9 +71,12 @@ def compare(this, that):
     """How badly one flat explains both, and the gap between them along it."""
     centre, covariance = moments(np.r_[this.places, that.places])
     near, far = ((side.places - centre) @ principal(covariance)[1].T for side in (this, that))
-    m = this.dimension
+    m = min(this.dimension, that.dimension)
+    allowed = [this.allowed, that.allowed]
+    if this.dimension != that.dimension:
+        allowed = [c.FLAT * min(this.variances[m:].sum(), that.variances[m:].sum()) + 1e-150] * 2
     misfit = max(
-        (own[:, m:] ** 2).sum(axis=1).mean() / side.allowed for own, side in ((near, this), (far, that))
+        (own[:, m:] ** 2).sum(axis=1).mean() / each for own, each in zip((near, far), allowed, strict=True)
     )
     empty = (abs(near.mean(axis=0) - far.mean(axis=0)) - 3**0.5 * (near.std(axis=0) + far.std(axis=0))).clip(
         0
@@ -88,13 +94,16 @@ def judge(this, that, weight, agreed, least):
     misfit, gap = compare(this, that) if is_large else (np.inf, np.inf)
     if is_agreed and (weight > 1 or gap < c.REACH):
         return threshold - agreed / weight, agreed / weight
-    return misfit if this.dimension > 1 and gap < c.REACH else np.inf, 1
+    return misfit if max(this.dimension, that.dimension) > 1 and gap < c.REACH else np.inf, c.AGREED * (
+        1 - c.TERRAIN
+    )
 
 
 def merge(points, nodes, homes, weights, least):
     """Each node's segment."""
     links = {
-        (a, b): weight * np.array([1, agreement(nodes[a], nodes[b])]) for (a, b), weight in weights.items()
+        (a, b): weight * np.array([1, weight and agreement(nodes[a], nodes[b])])
+        for (a, b), weight in weights.items()
     }
     labels, noises = np.arange(len(nodes)), np.array([node.scatter for node in nodes])[homes]
     for turn in count(1):

@@ -27,10 +27,11 @@ def offer(fit, pattern, usual, size, caution):
     if not fit:
         return None
     floor, least = pattern * (c.PATTERN_FLOOR * fit.spacing) ** 2, (c.EXACT * fit.spacing) ** 2
-    rougher = (1 - pattern) * max(np.log(fit.noise + 1e-150) - usual, 0) / 2
+    excuse = pattern * (fit.dimension > 1)
+    rougher = (1 - excuse) * max(np.log(fit.noise + 1e-150) - usual, 0) / 2
     relief = c.STEEP * max(rougher - c.ROUGHER, 0)
     cost = fit.cost(floor) + relief - c.PRIOR * np.log(size)
-    cost -= (c.PATTERN_SIZE * pattern - caution) * np.log(fit.extent / fit.spacing)
+    cost -= (c.PATTERN_SIZE * excuse - caution) * np.log(fit.extent / fit.spacing)
     thickness = (1 + c.LUCK / np.sqrt(fit.points)) * np.exp(relief) * np.sqrt(fit.noise + least) / fit.extent
     log_noise = np.log(fit.noise + floor + (c.FLOOR * fit.spacing) ** 2)
     return Offer(fit, cost, fit.noise * np.exp(-2 * rougher) + least, thickness / c.THIN, log_noise)

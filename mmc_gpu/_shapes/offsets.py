@@ -7,12 +7,21 @@ import math
 from mmc_gpu._atlas.charts import extend
 from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import dot
-from mmc_gpu._backends import Array
+from mmc_gpu._atlas.model import AtlasModel
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Records, Team, blank, items, program
 
 
+def find_offsets(backend: Backend, model: AtlasModel) -> tuple[Array, Array]:
+    """Each point's distance from its fit, and the normal there, in the cloud's own axes."""
+    xp, space = backend.xp, model.space
+    distances, normals = xp.empty(len(space.points)), xp.empty(space.points.shape)
+    backend.run(_measure_offsets, model.atlas.fits, model.votes.choices, space.points, distances, normals)
+    return distances[space.rows], (normals if space.basis is None else normals @ space.basis.T)[space.rows]
+
+
 @program
-def measure_offsets(
+def _measure_offsets(
     team: Team, fits: Records[Fit], homes: Array, points: Array, distances: Array, normals: Array
 ) -> None:
     """Each point's distance from its chart, and the direction from its foot there."""

@@ -1,0 +1,81 @@
+"""The fits that make up the clusters. A last vote among these alone gives them what had gone to scraps."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mmc_gpu._arrays.phases import GRID, accumulate
+from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.costs import Fit
+from mmc_gpu._atlas.labels import Labels
+from mmc_gpu._atlas.nodes import SQUARES, VOTERS, Nodes
+from mmc_gpu._atlas.prices import Ballot
+from mmc_gpu._backends import Array, Backend
+from mmc_gpu._search.boxes import Tree, build
+from mmc_gpu.kernels.programs import Records, Team, items, program
+
+
+class Atlas(NamedTuple):
+    fits: Records[Fit]
+    prices: Array
+    labels: Array  # each fit's segment
+    edges: Array  # (e, 2) the fits that are linked, or -1
+    centres: Tree
+
+
+def keep_clusters(
+    backend: Backend, nodes: Nodes, labels: Labels, edges: Array, ballot: Ballot
+) -> tuple[Atlas, Array] | None:
+    """Strike all other fits off the ballot. Also returns the atlas's row for each of the ballot's."""
+    xp, d = backend.xp, ballot.fits.dtype["variances"].shape[0]
+    places, numbers = xp.zeros(len(nodes.fits) + 1, xp.int32), xp.empty(len(ballot.prices), xp.int32)
+    backend.run(_count, labels, places)
+    if not (count := int(places[len(nodes.fits)])):
+        return None
+    columns = Records.empty(xp, Fit, count, d), xp.empty(count, xp.float32), xp.empty(count, xp.int32)
+    atlas = Atlas._make([*columns, edges, Tree.unbuilt(backend, xp.empty((count, d)))])
+    backend.run(_keep, nodes, labels.of_nodes, places, ballot, atlas, numbers)
+    return atlas, numbers
+
+
+@program
+def _count(team: Team, labels: Labels, places: Array) -> None:
+    for node in items(team, len(labels.of_nodes)):
+        places[node + 1] = labels.of_nodes[node] >= 0 and labels.sizes[labels.of_nodes[node]] >= c.SMALLEST
+    accumulate(team, places)
+
+
+@program
+def _keep(
+    team: Team, nodes: Nodes, labels: Array, places: Array, ballot: Ballot, atlas: Atlas, numbers: Array
+) -> None:
+    for row in items(team, len(numbers)):
+        numbers[row] = -1
+    for node in items(team, len(labels)):
+        place, row, totals = places[node], nodes.rows[node], nodes.tallies[node].totals
+        if places[node + 1] > place:
+            # Each is held to the scatter of its own points, so that an exact one takes no others at a crossing.
+            fit = ballot.fits[row]
+            fit.scatter *= (c.STRAY**2 * totals[SQUARES] / GRID + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)
+            atlas.fits[place], atlas.prices[place], atlas.labels[place] = (
+                fit,
+                ballot.prices[row],
+                labels[node],
+            )
+            numbers[row] = place
+            for axis in range(len(fit.variances)):
+                atlas.centres.points[place, axis] = fit.chart.origin[axis]
+    for row in items(team, len(numbers)):
+        if numbers[row] < 0:
+            ballot.prices[row] = math.inf
+    for row in items(team, len(atlas.edges)):
+        for end in range(2):
+            atlas.edges[row, end] = numbers[nodes.rows[atlas.edges[row, end]]]
+    build(team, atlas.centres)
+
+
+@program
+def renumber_choices(team: Team, choices: Array, numbers: Array) -> None:
+    for point in items(team, len(choices)):
+        choices[point] = numbers[choices[point]] if choices[point] >= 0 else -1
