@@ -99,7 +99,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     residuals_, normals_ : arrays of shape (n,) and (n, d)
         Each point's distance from the curve or surface that it lies on, and the unit normal there; else NaN.
     affinity_matrix_ : CSR matrix of shape (g, g)
-        The graph, whose nodes are local fits or points.
+        The graph, whose nodes are small cells or points.
     nodes_ : array of shape (n,)
         Each point's node in that graph.
     settings_ : dict
@@ -170,7 +170,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             job = Job(backend, options, self.verbose)
             if is_graph:
                 model = run_on_graph(job, X)
-                cloud = Cloud.of_nodes(backend, len(model.nodes))
+                cloud = Cloud.of_nodes(backend, len(model.nodes(backend)))
             else:
                 with job.stage("prepare"):
                     cloud = prepare(backend, X, self.metric)
@@ -246,7 +246,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     @_on_demand
     def nodes_(self, backend: Backend) -> Array:
-        return backend.deliver(self._model.nodes[self._cloud.inverse], like=self.labels_)
+        return backend.deliver(self._model.nodes(backend)[self._cloud.inverse], like=self.labels_)
 
     def cut(self, n_clusters: int | None) -> Array:
         """Labels of shape (n,) for another count, or for none, without a new fit. `labels_` stays."""
@@ -286,7 +286,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
                     f"count must be between 1 and the graph's {graph.shape[0]} nodes, not {count!r}."
                 )
             values, vectors = spectrum(backend, graph, count, options.laplacian, options.seed)
-            embedding = vectors[self._model.nodes[self._cloud.inverse]]
+            embedding = vectors[self._model.nodes(backend)[self._cloud.inverse]]
             return backend.deliver(values, like=self.labels_), backend.deliver(embedding, like=self.labels_)
 
     def __dir__(self) -> list[str]:

@@ -40,8 +40,7 @@ class Model(Protocol):
     cut_stage: str  # the name under which `cut` is timed
     smallest: int  # the default of `min_cluster_size`
 
-    @property
-    def nodes(self) -> Array:
+    def nodes(self, backend: Backend) -> Array:
         """The graph's node for each distinct point."""
 
     def graph(self, backend: Backend) -> Sparse: ...

@@ -60,9 +60,7 @@ def run_on_graph(job: Job, X: Any) -> Model:
     with job.stage("graph"):
         n, *edges = checked_edges(backend, X)
         graph = symmetric_graph(backend, n, *edges)
-    return GraphModel(
-        graph, backend.xp.arange(n), {"model": "precomputed"}, None, backend.xp.ones(n), job.options
-    )
+    return GraphModel(graph, {"model": "precomputed"}, None, backend.xp.ones(n), job.options)
 
 
 def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
@@ -108,9 +106,7 @@ def _by_neighbors(job: Job, cloud: Cloud, lists: tuple[Array, Array]) -> Model:
     with job.stage("graph"):
         graph, limits = neighbor_graph(backend, *lists, k, reach), Reach.of(backend, *lists)
     settings = {"model": "neighbors", "n_neighbors": k}
-    return GraphModel(
-        graph, backend.xp.arange(n), settings, cloud.points, cloud.copies(backend), options, limits
-    )
+    return GraphModel(graph, settings, cloud.points, cloud.copies(backend), options, limits)
 
 
 def _by_paths(job: Job, cloud: Cloud, dimension: int) -> Model:
@@ -122,7 +118,6 @@ def _by_paths(job: Job, cloud: Cloud, dimension: int) -> Model:
         graph = symmetric_graph(backend, len(points), heads, tails, backend.xp.ones(len(heads)))
     return GraphModel(
         graph,
-        backend.xp.arange(len(points)),
         {"model": "paths"} | rule.as_dict(),
         points,
         cloud.copies(backend),

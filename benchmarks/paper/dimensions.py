@@ -39,12 +39,12 @@ def spectrum(plan: Plan) -> Section:
     }
     model = mmc_gpu.MultiManifoldClustering(2, device="cpu").fit(X)
     used, first = np.unique(model.nodes_, return_index=True)
-    patches = model.affinity_matrix_[used][:, used].astype(float)
+    cells = model.affinity_matrix_[used][:, used].astype(float)
     owners = {}
     for laplacian in ("unnormalized", "normalized"):
         for form, graph in graphs.items():
             owners[form, laplacian] = _owners(graph, X, y == 1, laplacian)
-        owners["default", laplacian] = _owners(patches, X[first], y[first] == 1, laplacian)
+        owners["default", laplacian] = _owners(cells, X[first], y[first] == 1, laplacian)
     rows: list[dict[str, object]] = [
         {"graph": form, "Laplacian": laplacian, "modes, lowest first": f"`{letters}`"}
         for (form, laplacian), letters in owners.items()

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GRID, accumulate
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.costs import Fit
+from mmc_gpu._atlas.costs import Fit, least_noise
 from mmc_gpu._atlas.labels import Labels
-from mmc_gpu._atlas.nodes import SQUARES, VOTERS, Nodes
+from mmc_gpu._atlas.nodes import STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.prices import Ballot
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import Tree, build
@@ -20,12 +20,11 @@ class Atlas(NamedTuple):
     fits: Records[Fit]
     prices: Array
     labels: Array  # each fit's segment
-    edges: Array  # (e, 2) the fits that are linked, or -1
     centres: Tree
 
 
 def keep_clusters(
-    backend: Backend, nodes: Nodes, labels: Labels, edges: Array, ballot: Ballot
+    backend: Backend, nodes: Nodes, labels: Labels, ballot: Ballot
 ) -> tuple[Atlas, Array] | None:
     """Strike all other fits off the ballot. Also returns the atlas's row for each of the ballot's."""
     xp, d = backend.xp, ballot.fits.dtype["variances"].shape[0]
@@ -34,7 +33,7 @@ def keep_clusters(
     if not (count := int(places[len(nodes.fits)])):
         return None
     columns = Records.empty(xp, Fit, count, d), xp.empty(count, xp.float32), xp.empty(count, xp.int32)
-    atlas = Atlas._make([*columns, edges, Tree.unbuilt(backend, xp.empty((count, d)))])
+    atlas = Atlas._make([*columns, Tree.unbuilt(backend, xp.empty((count, d)))])
     backend.run(_keep, nodes, labels.of_nodes, places, ballot, atlas, numbers)
     return atlas, numbers
 
@@ -55,9 +54,10 @@ def _keep(
     for node in items(team, len(labels)):
         place, row, totals = places[node], nodes.rows[node], nodes.tallies[node].totals
         if places[node + 1] > place:
-            # Each is held to the scatter of its own points, so that an exact one takes no others at a crossing.
-            fit = ballot.fits[row]
-            fit.scatter *= (c.STRAY**2 * totals[SQUARES] / GRID + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)
+            # Held to its own points' mean height, an exact fit takes no others at a crossing.
+            fit, heights = ballot.fits[row], math.sqrt(math.pi / 2) * c.STRAY * totals[STRAYS] / GRID
+            share = ((heights + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)) ** 2
+            fit.scatter = max(share * fit.scatter, least_noise(fit.grade) + ballot.tolerance)
             atlas.fits[place], atlas.prices[place], atlas.labels[place] = (
                 fit,
                 ballot.prices[row],
@@ -69,9 +69,6 @@ def _keep(
     for row in items(team, len(numbers)):
         if numbers[row] < 0:
             ballot.prices[row] = math.inf
-    for row in items(team, len(atlas.edges)):
-        for end in range(2):
-            atlas.edges[row, end] = numbers[nodes.rows[atlas.edges[row, end]]]
     build(team, atlas.centres)
 
 

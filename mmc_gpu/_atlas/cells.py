@@ -16,7 +16,7 @@ from mmc_gpu._search.tree import fill_with_nearest, nearest, tree_over
 from mmc_gpu.kernels.programs import Team, again, another_round, items, mark, peek, program, routine, width
 
 DIGITS = 2**22 - 1
-SCRAMBLE = 2**28 * math.pi  # irrational, so that the simple ratios of a grid do not round either way
+SCRAMBLE = 2**25 * math.pi  # few turns, so that rounding moves few sites; irrational, for the sake of grids
 OPEN, SITE, COVERED = range(3)
 
 
@@ -87,7 +87,7 @@ def _measure(
                 squared += (points[near[point, rank], axis] - points[point, axis]) ** 2
             total, furthest = total + math.sqrt(squared), max(furthest, math.sqrt(squared))
         spacings[point] = total / (COVER - 1)
-        digits[point] = int(total / furthest * (SCRAMBLE + c.SEED * 7654321.123)) & DIGITS
+        digits[point] = int(total / furthest * (SCRAMBLE + c.SEED * 1654321.123)) & DIGITS
     for point in items(team, len(points)):  # ties go by the neighbours' digits, and only then by the order
         around = 0
         for rank in range(COVER - 1):

@@ -23,13 +23,13 @@ EMPTY = 0.08  # the share of its extent that a fit must fill to be one at all
 # Scan patterns
 ROUND = 1.8  # the log of the ratio of a curve's two noises from which it may be a scan line
 EXACT = 0.0018  # spacings of thickness within which a neighbourhood is exactly flat; also the least noise
-PARALLEL = 5.0  # the power of how parallel exact fits are; slices are, and the faces of a model are not
-PATTERN_FLOOR = 0.65  # added to FLOOR where all is exact and parallel
+PARALLEL = 80.0  # the power of how parallel exact fits are; slices are, and the faces of a model are not
+PATTERN_FLOOR = 0.68  # added to FLOOR where all is exact and parallel
 PATTERN_SIZE = 0.31  # added to SIZE there
 
 # A point's vote
 STRAY = 4.0  # deviations of the noise from which a point is off its fit,
-BEYOND = 6.7  # and deviations along the fit from which it is
+BEYOND = 5.5  # and deviations along the fit from which it is
 RESIDUAL = 3.3  # the weight of both in its cost, as in Student's density
 PRIOR = 0.14  # per log of the points in a fit's segment, so that scraps give way
 UNCONFINED = 250.0  # the points that a fit counts as having if it belongs to no segment
@@ -52,6 +52,7 @@ ROLLING = 5.0  # which counts up to so many deviations of the noise: a sphere is
 
 # Clutter
 THIN = 0.35  # noise over extent, from which a fit is no curve or surface
+CLEARLY_THIN = 0.33  # the share of that below which a thinner fit is no surer
 EVIDENCE = 6.8  # that a segment needs; each point gives the log of how much thinner than THIN it is,
 FOLIAGE = 2.2  # less this times the share of thick points around it
 SMALLEST = 15  # the default of `min_cluster_size`; fewer points can lie in a plane by chance
@@ -59,5 +60,5 @@ SMALLEST = 15  # the default of `min_cluster_size`; fewer points can lie in a pl
 # With a count
 CONTINUING = 0.1  # the cost of merging segments of one flat, over that of segments that touch
 CLUMP_SPACING = 2.0  # times the cloud's usual spacing, up to which clutter is a blob and not stray returns
-FAINT = 100.0  # on a link's strain, so that a spare label follows a crease too faint to part two segments
+FAINT = 30.0  # on a link's strain, so that a spare label follows a crease too faint to part two segments
 SEED = 0.0

@@ -57,7 +57,7 @@ def _judge(this: Segment, that: Segment, sums: Array, least: float) -> tuple[flo
     is_agreed = agreement > threshold and not _meet_at_crease(this, that)
     is_near, misfit = sums[LINKS] > FULL, math.inf
     if not (is_agreed and is_near) and min(this.size, that.size) > c.SMALLEST:
-        misfit, gap = compare(this, that)
+        misfit, gap = compare(this, that, c.ROLLING)
         is_near = gap < c.REACH
     if is_agreed and is_near:
         return threshold - agreement, agreement

@@ -14,7 +14,7 @@ from mmc_gpu._atlas.links import link
 from mmc_gpu._atlas.merge import merge_nodes
 from mmc_gpu._atlas.nodes import count_votes
 from mmc_gpu._atlas.parts import split_cells
-from mmc_gpu._atlas.patterns import find_grain, find_patterns
+from mmc_gpu._atlas.patterns import WIDE, find_grain, find_patterns
 from mmc_gpu._atlas.prices import Ballot, Findings, set_prices
 from mmc_gpu._atlas.segments import Segment
 from mmc_gpu._atlas.votes import Votes, vote
@@ -33,6 +33,7 @@ class Segmentation:
     segments: Records[Segment]
     votes: Votes  # every point has a fit of the atlas, however far it strays
     grain: Array
+    contacts: Array  # those of one coarse octave, whose sites the graph is built on
 
 
 class Segmenter:
@@ -60,7 +61,6 @@ class Segmenter:
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
-            edges = borders.ends.copy()
             # A false merge in the first pass leaves no confined fits that could undo it.
             segments = merge_nodes(
                 backend, nodes, borders, pyramid.points.shape[1], 0.0 if turn else c.FIRST_AGREED
@@ -71,7 +71,7 @@ class Segmenter:
             if turn + 1 < c.PASSES:
                 sizes = labels.sizes
                 self._confine(labels.of_points)
-        kept = keep_clusters(backend, nodes, labels, edges, self.ballot)
+        kept = keep_clusters(backend, nodes, labels, self.ballot)
         return self._finish(*kept, segments.rows) if kept else None
 
     def _vote(self, sizes: Array, caution: float) -> Votes:
@@ -92,4 +92,6 @@ class Segmenter:
         votes = vote(backend, pyramid, self.parts, self.means, self.ballot)
         backend.run(renumber_choices, votes.choices, numbers)
         fill_with_nearest(backend, atlas.centres, pyramid.points, votes.choices)
-        return Segmentation(atlas, segments, votes, find_grain(backend, pyramid, self.ballot.fits))
+        grain, wide = find_grain(backend, pyramid, self.ballot.fits), pyramid.octaves[: WIDE + 1][-1]
+        contacts = pyramid.contacts[len(pyramid.points) + wide.first :][: len(wide.near)]
+        return Segmentation(atlas, segments, votes, grain, contacts.copy())

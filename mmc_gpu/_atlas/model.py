@@ -11,7 +11,7 @@ from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.links import strain
+from mmc_gpu._atlas.graph import cell_graph
 from mmc_gpu._atlas.segments import Segment
 from mmc_gpu._atlas.tree import grow_tree
 from mmc_gpu._atlas.votes import Votes, choose
@@ -19,7 +19,6 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.projection import Space, project
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index
-from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
 from mmc_gpu.kernels.programs import Records, Team, items, program, width
 
@@ -33,22 +32,26 @@ class AtlasModel:
     segments: Records[Segment]
     votes: Votes
     grain: Array  # the size and the width of the finest thin surface at each point
+    contacts: Array
+    cells: tuple[Array, Array, Sparse] | None = None  # when the graph is first asked for
     grown: tuple[Array, MergeTree, int] | None = None  # when a count is first asked for
     cut_stage: str = "clusters"
     smallest: int = c.SMALLEST
 
     @property
-    def nodes(self) -> Array:
-        return self.votes.choices[self.space.rows]
-
-    @property
     def is_explained(self) -> Array:
         return self.votes.strays < 1
 
+    def nodes(self, backend: Backend) -> Array:
+        return self._cells(backend)[0][self.space.rows]
+
     def graph(self, backend: Backend) -> Sparse:
-        atlas, weights = self.atlas, backend.xp.empty(len(self.atlas.edges))
-        backend.run(_weigh, atlas.fits, atlas.labels, atlas.edges, weights)
-        return symmetric_graph(backend, len(atlas.fits), atlas.edges[:, 0], atlas.edges[:, 1], weights)
+        return self._cells(backend)[2]
+
+    def _cells(self, backend: Backend) -> tuple[Array, Array, Sparse]:
+        given = self.space.points, self.contacts[:, 0], self.atlas, self.votes.choices
+        self.cells = self.cells or cell_graph(backend, *given)
+        return self.cells
 
     def cut(self, backend: Backend, count: int | None) -> Array:
         xp, atlas, points = backend.xp, self.atlas, self.space.points
@@ -62,12 +65,12 @@ class AtlasModel:
         return self._split(backend, leaves, tree.count, clumps, count)[self.space.rows]
 
     def _split(self, backend: Backend, leaves: Array, found: int, clumps: int, count: int) -> Array:
-        """More clusters than segments: cut the graph of fits, or of points if there are too few fits."""
-        xp, atlas, options = backend.xp, self.atlas, self.options
-        if clumps < count < len(atlas.fits):
-            graph, centres = self.graph(backend), atlas.centres.points
-            labels = cut_labels(backend, graph, centres, count - clumps, options.laplacian, options.seed)
-            labels = labels.take(self.votes.choices)
+        """More clusters than segments: cut the graph of cells, or of points if there are too few cells."""
+        xp, options, (nodes, sites, graph) = backend.xp, self.options, self._cells(backend)
+        if clumps < count < len(sites):
+            labels = cut_labels(backend, graph, sites, count - clumps, options.laplacian, options.seed).take(
+                nodes
+            )
             labels = xp.where(leaves < found - clumps, labels, count - found + leaves)
             if bool(tally(backend, labels, count).all()):
                 return labels.astype(xp.int32)
@@ -92,7 +95,7 @@ class AtlasModel:
         near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
         votes = Votes(xp.empty(len(points), xp.int32), xp.empty(len(points), xp.float32))
         backend.run(_vote, atlas.fits, atlas.prices, self.votes.choices.take(near), places, votes)
-        usual = majorities(backend, self.nodes, len(atlas.fits), labels)[votes.choices]
+        usual = majorities(backend, self.votes.choices[space.rows], len(atlas.fits), labels)[votes.choices]
         dropped = xp.square(steps).sum(axis=1) - xp.square(project(backend, steps, space.basis)).sum(axis=1)
         allowed = 2 * c.STRAY**2 * (atlas.fits.column("scatter")[votes.choices] + space.dropped)
         is_charted = (votes.strays < 1) & (dropped <= allowed)
@@ -107,14 +110,3 @@ def _vote(
         votes.choices[row], votes.strays[row] = choose(
             fits, prices, candidates[row], width(candidates), places[row]
         )
-
-
-@program
-def _weigh(team: Team, fits: Records[Fit], labels: Array, edges: Array, weights: Array) -> None:
-    for row in items(team, len(weights)):
-        first, second, weights[row] = edges[row, 0], edges[row, 1], 0.0
-        if min(first, second) >= 0 and labels[first] == labels[second]:
-            this, that = fits[first], fits[second]
-            weights[row] = (
-                1 / (1 + c.FAINT * (strain(this, that) if this.dimension == that.dimension else 1.0)) ** 2
-            )

@@ -131,7 +131,7 @@ def _add_points(
 ) -> None:
     """Those from `start` on that have a bit in `members`. In foliage, some fits are thin by chance."""
     own, local, scales, d = blank(tally), blank(fit.variances), blank(fit.variances), len(fit.variances)
-    thinness = -math.log(max(fit.thickness, 1 / 3))
+    thinness = -math.log(max(fit.thickness, c.CLEARLY_THIN))
     for a in range(d):
         scales[a] = 1 / _deviation(fit, a)
     for slot in range(RUN):

@@ -10,20 +10,27 @@ from mmc_gpu._atlas.constants import NEAR
 from mmc_gpu._atlas.costs import Fit, least_noise
 from mmc_gpu._atlas.flats import TINY, dot
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Matrix, Records, Team, blank, items, program, routine
+from mmc_gpu.kernels.programs import Matrix, Record, Records, Team, blank, clear, items, program, routine
 
 WIDE = 2  # the first octave whose cells, with those near them, span several lines or slices
 
 
+class Exact(Record):
+    """Means over the finest fits in a cell, of those that are exact."""
+
+    lines: float
+    normals: Matrix  # the outer products of the others' thinnest axes
+
+
 def find_patterns(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:
-    """For each cell, how much of the cloud around it is exact and parallel: from 0 to 1."""
+    """For each cell, how much of the cloud around it is exact lines, or exact and parallel flats: from 0 to 1."""
     xp, d, octaves = backend.xp, pyramid.points.shape[1], pyramid.octaves
-    shares, finer = xp.zeros(pyramid.cells, xp.float32), xp.empty((0, d, d), xp.float32)
+    shares, finer = xp.zeros(pyramid.cells, xp.float32), Records.empty(xp, Exact, 0, d)
     if d == 2:  # where a line has no thinnest of several normals
         return shares
     wide = min(WIDE, len(octaves) - 1)
     for at, octave in enumerate(octaves):
-        axes = xp.empty((len(octave.near), d, d), xp.float32)
+        axes = Records.empty(xp, Exact, len(octave.near), d)
         backend.run(_compare_axes, octave, fits, finer, axes, shares[: len(shares) * (at >= wide)])
         finer = axes
     for at in range(wide, 0, -1):
@@ -33,44 +40,36 @@ def find_patterns(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Arr
 
 @program
 def _compare_axes(
-    team: Team, octave: Octave, fits: Records[Fit], finer: Array, axes: Array, shares: Array
+    team: Team, octave: Octave, fits: Records[Fit], finer: Records[Exact], axes: Records[Exact], shares: Array
 ) -> None:
-    """`axes` get the mean outer product of the exact fits' axes: a line's direction, or else a normal."""
     for cell in items(team, len(axes)):
-        fit = fits[octave.first + cell]
-        mean, d = blank(fit.chart.frame), len(fit.variances)
+        fit, own, offsets = fits[octave.first + cell], axes[cell], octave.children.offsets
+        d = len(fit.variances)
+        clear(own)
         if len(finer):
-            _average(
-                mean,
-                finer,
-                octave.children.members,
-                octave.children.offsets[cell],
-                octave.children.offsets[cell + 1],
-            )
-        elif fit.dimension:
-            limit = least_noise(fit.grade)
-            axis = fit.chart.frame[0 if fit.variances[1] < limit else d - 1]
-            exactness = 1 / (1 + (fit.variances[d - 1] / limit) ** 2)
+            _average(own, finer, octave.children.members, offsets[cell], offsets[cell + 1])
+        elif fit.dimension > 0 and fit.variances[1] < least_noise(fit.grade):
+            own.lines = 1.0
+        elif fit.dimension > 0:
+            exactness = 1 / (1 + (fit.variances[d - 1] / least_noise(fit.grade)) ** 2)
             for a in range(d):
                 for b in range(d):
-                    mean[a, b] = exactness * axis[a] * axis[b]
-        for a in range(d):
-            for b in range(d):
-                axes[cell, a, b] = mean[a, b]
+                    own.normals[a, b] = exactness * fit.chart.frame[d - 1, a] * fit.chart.frame[d - 1, b]
     for cell in items(team, len(axes) if len(shares) else 0):
-        mean, trace, squares = blank(fits[0].chart.frame), 0.0, 0.0
+        mean, flats, squares = blank(axes[0]), 0.0, 0.0
         _average(mean, axes, octave.near[cell], 0, min(NEAR, len(axes)))
-        for a in range(len(mean)):
-            trace, squares = trace + mean[a, a], squares + dot(mean[a], mean[a])
-        shares[octave.first + cell] = min(trace * (squares / (trace**2 + TINY)) ** c.PARALLEL, 1.0)
+        for a in range(len(mean.normals)):
+            flats, squares = flats + mean.normals[a, a], squares + dot(mean.normals[a], mean.normals[a])
+        shares[octave.first + cell] = mean.lines + flats * (squares / (flats**2 + TINY)) ** c.PARALLEL
 
 
 @routine
-def _average(mean: Matrix, matrices: Array, rows: Array, start: int, stop: int) -> None:
+def _average(mean: Exact, table: Records[Exact], rows: Array, start: int, stop: int) -> None:
     for at in range(start, stop):
-        for a in range(len(mean)):
-            for b in range(len(mean)):
-                mean[a, b] += matrices[rows[at], a, b] * (1 / (stop - start))
+        mean.lines += table[rows[at]].lines / (stop - start)
+        for a in range(len(mean.normals)):
+            for b in range(len(mean.normals)):
+                mean.normals[a, b] += table[rows[at]].normals[a, b] * (1 / (stop - start))
 
 
 @program

@@ -39,7 +39,7 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
     with job.stage("patches"):
         if not (found := started[0].run(rule.in_units_of(space.scale))):
             return None
-        shares, sample = _summary(job.backend, found.atlas.fits, found.votes)
+        shares, sample = _summary(job.backend, found.atlas.fits, found.votes, c.CLEARLY_THIN)
     if shares.sum() < needed:
         return None
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
@@ -49,7 +49,14 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
         "patch_radius": 2 * math.sqrt(variance) * space.scale,
     }
     return AtlasModel(
-        settings | rule.as_dict(), space, job.options, found.atlas, found.segments, found.votes, found.grain
+        settings | rule.as_dict(),
+        space,
+        job.options,
+        found.atlas,
+        found.segments,
+        found.votes,
+        found.grain,
+        found.contacts,
     )
 
 
@@ -62,29 +69,35 @@ def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray
     scope = Scope(sum(1 << m for m in wanted), float((options.tolerance or 0) / space.scale / 2) ** 2)
     with job.stage("seeds"):
         segmenter = Segmenter(backend, space.points, scope)
-        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.first_votes)
+        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.first_votes, 1.0)
     backend.libraries.setdefault("neighbors", "mmc_gpu tree")
     return (segmenter, shares) if shares.sum() >= needed else None
 
 
-def _summary(backend: Backend, fits: Records[Fit], votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+def _summary(
+    backend: Backend, fits: Records[Fit], votes: Votes, thickest: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The share of the points on fits of each dimension, and a sample of them.
 
-    A row of that has its fit's dimension, noise to a normal and largest variance, and whether it lies on it.
+    Curves count only below `thickest`: the neighbour graph does better on thick ones.
+    A row of the sample has its fit's dimension, noise to a normal and largest variance, and if it lies on it.
     """
     xp, n = backend.xp, len(votes.choices)
     counts, sample = xp.zeros(KINDS, xp.int32), xp.zeros((min(SUMMARY, n), 4))
-    backend.run(_summarize, fits, votes, counts, sample)
+    backend.run(_summarize, fits, votes, thickest, counts, sample)
     return backend.to_host(counts) / n, backend.to_host(sample)
 
 
 @program
-def _summarize(team: Team, fits: Records[Fit], votes: Votes, counts: Array, sample: Array) -> None:
+def _summarize(
+    team: Team, fits: Records[Fit], votes: Votes, thickest: float, counts: Array, sample: Array
+) -> None:
     for run in items(team, (len(votes.choices) + RUN - 1) // RUN):
         found = integers(KINDS)
         for point in range(run * RUN, min(run * RUN + RUN, len(votes.choices))):
             if votes.strays[point] < 1:
-                found[fits[votes.choices[point]].dimension] += 1
+                own = fits[votes.choices[point]]
+                found[own.dimension] += own.dimension > 1 or own.thickness < thickest
         for dimension in range(KINDS):
             if found[dimension]:
                 atomic_add(counts, dimension, found[dimension])

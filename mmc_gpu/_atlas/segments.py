@@ -124,10 +124,10 @@ def _refill(host: Segment, of: Pool) -> None:
 
 
 @routine
-def compare(first: Segment, second: Segment) -> tuple[float, float]:
+def compare(first: Segment, second: Segment, rolling: float) -> tuple[float, float]:
     """How badly one flat explains both, where 1 is as well as their own do, and the gap along that flat.
 
-    The gap is in standard deviations of the two.
+    The gap is in standard deviations of the two. Relief counts up to `rolling` deviations of the noise.
     """
     this, that, joint = first.extent, second.extent, blank(first.extent)
     d, share = len(joint.centre), second.size / (first.size + second.size)
@@ -149,15 +149,19 @@ def compare(first: Segment, second: Segment) -> tuple[float, float]:
         else:
             first_misfit += near + (apart * share) ** 2
             second_misfit += far + (apart * (1 - share)) ** 2
-    if first.dimension != second.dimension:  # a thin pipe is a surface here and a curve of its girth there
+    if (
+        first.dimension != second.dimension and rolling > 0
+    ):  # a thin pipe is a surface here and a curve of its girth there
         girth = min(across(this.variances, dimension), across(that.variances, dimension)) + TINY
         return max(first_misfit, second_misfit) / (c.FLAT * girth), math.sqrt(gap)
-    return max(first_misfit / _allowed(first), second_misfit / _allowed(second)), math.sqrt(gap)
+    return max(first_misfit / _allowed(first, rolling), second_misfit / _allowed(second, rolling)), math.sqrt(
+        gap
+    )
 
 
 @routine
-def _allowed(segment: Segment) -> float:
+def _allowed(segment: Segment, rolling: float) -> float:
     """Its noise, and the relief that it has about its own flat, up to a limit: a sphere is no flat."""
     return c.FLAT * (
-        segment.noise + min(segment.extent.variances[segment.dimension], c.ROLLING**2 * segment.noise)
+        segment.noise + min(segment.extent.variances[segment.dimension], rolling**2 * segment.noise)
     )

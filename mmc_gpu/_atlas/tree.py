@@ -118,7 +118,7 @@ def _remoteness(first: Segment, second: Segment) -> float:
 @routine
 def _unevenness(first: Segment, second: Segment) -> float:
     """0 if one flat explains both within their noise, and 1 if it is far from doing so."""
-    misfit, _ = compare(first, second)
+    misfit, _ = compare(first, second, 0.0)
     return 1 - 1 / (1 + (min(misfit, 1e9) ** 2) ** 2)
 
 

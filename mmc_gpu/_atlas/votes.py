@@ -21,7 +21,7 @@ MOST_CANDIDATES = NEAR * (2 * MOST_PARTS + 1)
 
 class Votes(NamedTuple):
     choices: Array  # each point's fit, or -1
-    strays: Array  # its distance from that, where 1 is as far as it may be; infinite if the fit is thick
+    strays: Array  # its height over that, where 1 is too high; infinite beyond the fit or on a thick one
 
 
 def vote(
@@ -84,25 +84,26 @@ def choose(
     fits: Records[Fit], prices: Array, candidates: Array, count: int, place: Array
 ) -> tuple[int, float]:
     """The cheapest candidate, and how far the place strays from it. Of twins, the first listed wins."""
-    best, choice, excess = math.inf, -1, math.inf
+    best, choice, stray = math.inf, -1, math.inf
     for slot in range(count):
         row = candidates[slot]
         if row >= 0 and prices[row] < best:
-            factor = _surcharge(fits[row], place)
-            if prices[row] * factor < best:
-                best, choice, excess = prices[row] * factor / TIED, row, factor - 1
-    is_thin = choice >= 0 and fits[choice].thickness < 1
-    return choice, math.sqrt(excess / 2) if is_thin else math.inf
+            above, beyond = _measure(fits[row], place)
+            # Heavy tails, so that no single stray return rules a fit out.
+            price = prices[row] * (1 + 2 * above) * (1 + 2 * beyond**2)
+            if price < best:
+                best, choice, stray = price / TIED, row, above if beyond < 1 else math.inf
+    return choice, math.sqrt(stray) if choice >= 0 and fits[choice].thickness < 1 else math.inf
 
 
 @routine
-def _surcharge(fit: Fit, place: Array) -> float:
-    """Heavy tails across the fit and along it, so that no single stray return rules it out."""
-    local, height, reach = blank(fit.variances), 0.0, 0.0
+def _measure(fit: Fit, place: Array) -> tuple[float, float]:
+    """The squared distances across the fit and along it, where 1 is as far as a point may be."""
+    local, above, beyond = blank(fit.variances), 0.0, 0.0
     locate(fit.chart, fit.dimension, place, local)
     for a in range(len(local)):
         if a < fit.dimension:
-            reach += local[a] ** 2 / (fit.variances[a] + TINY)
+            beyond += local[a] ** 2 / (fit.variances[a] + TINY)
         else:
-            height += local[a] ** 2
-    return (1 + 2 * height / (c.STRAY**2 * fit.scatter)) * (1 + 2 * (reach / c.BEYOND**2) ** 2)
+            above += local[a] ** 2
+    return above / (c.STRAY**2 * fit.scatter), beyond / c.BEYOND**2

@@ -15,10 +15,11 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import fill_with_nearest, tree_over
 from mmc_gpu._shapes.samples import SAMPLE, Tile, take_samples
+from mmc_gpu._shapes.surfaces import fit_chart
 from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
 TILE = 32  # points, at least
-GRAINS = 3.5  # to a tile, at least, so that it spans several scan lines
+GRAINS = 2.8  # to a tile, at least, so that it spans several scan lines
 STEPS = 2**24  # in one tile, for a running total that does not round
 # A tile's length or area over the product of its standard deviations: exact for an even stretch, and about
 # that of a square or a pentagon. Then the points' worth of spread that is lost to the tile's own mean.
@@ -43,15 +44,19 @@ class Layout(NamedTuple):
     ends: Array  # of each cluster's rows
 
 
-def measure_tiles(backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array) -> Array:
+def measure_tiles(
+    backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array
+) -> tuple[Array, Records[Tile], Array]:
     """For each point, its share of its cluster's length or area, and the variance per axis across its curve.
 
+    Then the tiles, and the first that holds each point, or -1.
     The points are in space-filling order. A bundle of wires is thicker than the fits to each strand.
     """
     xp, groups = backend.xp, Groups(backend, labels, len(dimensions))
     first, results = int(groups.offsets[0]), xp.zeros((len(points), 2))
+    homes = xp.full(len(points), -1, xp.int32)
     if first == len(points):
-        return results
+        return results, Records.empty(xp, Tile, 1, points.shape[1]), homes
     tilings = xp.clip(EVEN // xp.maximum(groups.sizes, 1), 1, TILINGS)
     ends = xp.cumsum(tilings * groups.sizes)
     layout, count = Layout(labels, groups.order[first:], groups.offsets - first, tilings, ends), int(ends[-1])
@@ -61,8 +66,10 @@ def measure_tiles(backend: Backend, points: Array, labels: Array, dimensions: Ar
     fill_with_nearest(backend, tree_over(backend, sites), rows, owners)
     tiles, sizes = Records.empty(xp, Tile, len(sites), points.shape[1]), xp.empty(len(sites), xp.int32)
     each = xp.zeros((len(sites), 2))
-    backend.run(_measure, rows, owners, dimensions.astype(xp.int32), layout, tiles, sizes, each, results)
-    return results
+    backend.run(
+        _measure, rows, owners, dimensions.astype(xp.int32), layout, tiles, sizes, each, results, homes
+    )
+    return results, tiles, homes
 
 
 @routine
@@ -104,16 +111,19 @@ def _measure(
     sizes: Array,
     each: Array,
     results: Array,
+    homes: Array,
 ) -> None:
     take_samples(team, tiles, owners, sizes)
     for row in items(team, len(tiles)):
         tile = tiles[row]
+        tile.noise = 0.0
         if tile.sampled <= 2:
             continue
         tile.dimension = dimensions[int(rows[tile.members[0], width(rows) - 1] / APART) // TILINGS]
         if 1 <= tile.dimension <= 2 and tile.dimension < len(tile.extent.centre):
             places = floats(SAMPLE, 2)
             _fit_without_strays(tile, rows, places)
+            fit_chart(tile, rows)
             variances, extent = tile.extent.variances, FILLING[tile.dimension - 1]
             for axis in range(tile.dimension):
                 extent *= math.sqrt(variances[axis] - variances[len(variances) - 1])  # less the noise
@@ -125,7 +135,7 @@ def _measure(
                 each[row, THICKNESS] += variances[axis] / (len(variances) - 1)
     for at in items(team, len(layout.order)):
         point = layout.order[at]
-        tilings = layout.tilings[layout.labels[point]]
+        tilings, homes[point] = layout.tilings[layout.labels[point]], owners[_row_of(layout, at, 0)]
         for tiling in range(tilings):
             owner = owners[_row_of(layout, at, tiling)]
             for column in range(2 if owner >= 0 else 0):

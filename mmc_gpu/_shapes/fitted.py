@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
+from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._pipeline import Model
 from mmc_gpu._shapes.extents import measure_tiles
 from mmc_gpu._shapes.offsets import find_offsets
+from mmc_gpu._shapes.samples import Tile
 from mmc_gpu._shapes.segments import Clusters
 from mmc_gpu._shapes.texture import Texture
+from mmc_gpu.kernels.programs import Records
+
+# A tile this many times smoother than the fit over it lies in one depth slice, and one so much rougher
+# wraps too far round its surface.
+SLICED, LOOSE = 5.0, 3.0
 
 
 def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, dimensions: Array) -> Clusters:
@@ -25,19 +32,50 @@ def clusters_of(backend: Backend, model: Model, cloud: Cloud, labels: Array, dim
 
 
 def _texture_of(backend: Backend, model: AtlasModel, labels: Array, dimensions: Array) -> Texture:
-    xp, atlas, rows, points = backend.xp, model.atlas, model.space.rows, model.space.points
-    explained, ordered = model.is_explained, xp.empty_like(labels)
-    ordered[rows] = labels
+    xp, rows, (measures, _, _, noises) = (
+        backend.xp,
+        model.space.rows,
+        _tiled(backend, model, labels, dimensions),
+    )
+    widths = xp.sqrt(model.atlas.fits.column("variances")[:, 1]).take(model.votes.choices)
+    widths = xp.minimum(widths, model.grain[:, 1]) * model.is_explained
+    shares, thickness = measures.T
+    return Texture(xp.maximum(noises, thickness)[rows], shares[rows], widths[rows])
 
-    def own(name: str) -> Array:
-        return atlas.fits.column(name).take(model.votes.choices, axis=0)
 
-    is_surface = own("dimension") > 1
-    sizes = xp.minimum(own("points"), model.grain[:, 0]) * is_surface
-    widths = xp.minimum(xp.sqrt(own("variances")[:, 1]), model.grain[:, 1])
-    noises = own("scatter") / (points.shape[1] - own("dimension"))
-    shares, thickness = measure_tiles(backend, points, xp.where(explained, ordered, -1), dimensions, sizes).T
-    return Texture(xp.maximum(noises * explained, thickness)[rows], shares[rows], (widths * explained)[rows])
+def _tiled(
+    backend: Backend, model: AtlasModel, labels: Array, dimensions: Array
+) -> tuple[Array, Records[Tile], Array, Array]:
+    """What `measure_tiles` gives, and each point's noise. A point whose own fit is the better has no tile."""
+    xp, points, explained, ordered = (
+        backend.xp,
+        model.space.points,
+        model.is_explained,
+        backend.xp.empty_like(labels),
+    )
+    ordered[model.space.rows] = labels
+    size, dimension, scatter, spacing = (
+        model.atlas.fits.column(name).take(model.votes.choices)
+        for name in ("points", "dimension", "scatter", "grade.spacing")
+    )
+    grains, own = (
+        xp.minimum(size, model.grain[:, 0]) * (dimension > 1),
+        scatter / (points.shape[1] - dimension),
+    )
+    measures, tiles, homes = measure_tiles(
+        backend, points, xp.where(explained, ordered, -1), dimensions, grains
+    )
+    local, least = (
+        tiles.column("noise").take(homes),
+        (c.EXACT * spacing) ** 2 + ((model.options.tolerance or 0) / model.space.scale / 2) ** 2,
+    )
+    is_better = (homes >= 0) & (local > own / SLICED**2) & (local < own * LOOSE**2)
+    return (
+        measures,
+        tiles,
+        xp.where(is_better, homes, -1),
+        xp.where(is_better, local + least, own) * explained,
+    )
 
 
 def point_offsets(
@@ -49,7 +87,7 @@ def point_offsets(
         return xp.full(len(clusters.points), np.nan), xp.full(clusters.points.shape, np.nan)
     is_on, (distances, normals) = (
         (clusters.texture.noises > 0) & (clusters.labels >= 0),
-        find_offsets(backend, model),
+        find_offsets(backend, model, *_tiled(backend, model, clusters.labels, clusters.dimensions)[1:3]),
     )
     normals = _oriented(backend, normals, clusters, table)
     return xp.where(is_on, distances * clusters.scale, np.nan), xp.where(is_on[:, None], normals, np.nan)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from mmc_gpu._arrays.phases import GOLDEN, LOW, fill, sort_run
+from mmc_gpu._atlas.charts import Chart
 from mmc_gpu._atlas.flats import Flat
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_min, items, routine
@@ -22,7 +23,9 @@ class Tile(Record):
     dimension: int
     size: int
     sampled: int
+    noise: float  # the variance to a normal about its chart, or 0 if it has none
     extent: Flat
+    chart: Chart
     members: Annotated[Any, np.int32, lambda d: (SAMPLE,)]
 
 

@@ -27,7 +27,6 @@ CLEAR = 0.005  # the share of its weight that a cluster may leak and still have 
 @dataclass
 class GraphModel:
     affinity: Sparse
-    nodes: Array
     settings: dict[str, Any]
     points: Array  # None if the graph was given
     copies: Array  # rows of X at each node
@@ -36,6 +35,9 @@ class GraphModel:
     hierarchy: Hierarchy | None = None  # grown when first needed
     cut_stage: str = "spectral"
     smallest: int = SMALLEST
+
+    def nodes(self, backend: Backend) -> Array:
+        return backend.xp.arange(self.affinity.shape[0])
 
     def graph(self, backend: Backend) -> Sparse:
         return self.affinity

@@ -27,7 +27,7 @@ SMALLEST = 15  # points of a cluster, by default
 @dataclass
 class TangentModel:
     affinity: Sparse
-    nodes: Array
+    homes: Array
     settings: dict[str, Any]
     points: Array
     flats: Flats
@@ -76,6 +76,9 @@ class TangentModel:
             hierarchy,
         )
 
+    def nodes(self, backend: Backend) -> Array:
+        return self.homes
+
     def graph(self, backend: Backend) -> Sparse:
         return self.affinity
 
@@ -87,7 +90,7 @@ class TangentModel:
                 self.affinity,
                 stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, 1.0),
             )
-            return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels[self.nodes])
+            return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels[self.homes])
         if count > len(self.flats):
             return cut_points(backend, self.points, count, options)
         labels = self.hierarchy.tree.cut(backend, count)
@@ -95,10 +98,10 @@ class TangentModel:
             labels = cut_labels(
                 backend, self.affinity, self.flats.centres, count, options.laplacian, options.seed
             )
-        return labels[self.nodes]
+        return labels[self.homes]
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
-        return commonest(backend, labels, count, self.flat_dimensions[self.nodes], MOST_AXES + 1)
+        return commonest(backend, labels, count, self.flat_dimensions[self.homes], MOST_AXES + 1)
 
     def firmness(self, backend: Backend, labels: Array) -> Array:
         return 1 / backend.xp.maximum(self.misfits, 1)
@@ -110,7 +113,7 @@ class TangentModel:
         xp = backend.xp
         ids = build_index(backend, self.points, self.options.neighbors).query(points, NEIGHBORS)[0]
         nowhere = xp.full(len(points), -1, xp.int32)
-        found = claim(backend, points.astype(xp.float32), ids, self.nodes, nowhere, self.flats, self.mass)
-        labels = majorities(backend, self.nodes, len(self.flats), labels)[found.homes]
+        found = claim(backend, points.astype(xp.float32), ids, self.homes, nowhere, self.flats, self.mass)
+        labels = majorities(backend, self.homes, len(self.flats), labels)[found.homes]
         is_stray = (found.misfits > STRAY) | self.reach.is_beyond(steps, nearest)
         return xp.where(is_stray & has_clutter, -1, labels)

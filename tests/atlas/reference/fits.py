@@ -130,20 +130,19 @@ def find_patterns(octaves, whole):
     """For each cell above the points, how much of the cloud around it is exact and parallel."""
     d, axes, shares = len(next(filter(None, whole[1])).centre), [], {}
     for each in whole[1]:
-        axes.append(np.zeros((d, d)))
+        axes.append(
+            np.zeros(d * d + 1)
+        )  # the outer product of an exact flat's normal, and 1 for an exact line
         if each and d > 2:
             limit = (c.EXACT * each.spacing) ** 2
-            axis = each.frame[0 if each.variances[1] < limit else -1]
-            axes[-1] = np.outer(axis, axis) / (1 + (each.variances[-1] / limit) ** 2)
+            normals = np.outer(each.frame[-1], each.frame[-1]) / (1 + (each.variances[-1] / limit) ** 2)
+            axes[-1] = np.append(0 * normals, 1) if each.variances[1] < limit else np.append(normals, 0)
     for at, octave in enumerate(octaves[1:], 1):
         if at > 1:
-            axes = [
-                np.mean([axes[child] for child in octave.children(cell)], axis=0)
-                for cell in range(len(octave.sites))
-            ]
-        around = np.array(axes)[octave.near].mean(axis=1)
-        traces = np.trace(around, axis1=1, axis2=2)
-        shares[at] = traces * ((around**2).sum(axis=(1, 2)) / (traces**2 + 1e-150)) ** c.PARALLEL
+            axes = [np.array(axes)[octave.children(cell)].mean(axis=0) for cell in range(len(octave.sites))]
+        normals, lines = np.split(np.array(axes)[octave.near].mean(axis=1), [-1], axis=1)
+        flats = normals[:, :: d + 1].sum(axis=1)
+        shares[at] = lines[:, 0] + flats * ((normals**2).sum(axis=1) / (flats**2 + 1e-150)) ** c.PARALLEL
     for at in range(min(3, len(octaves) - 1), 1, -1):
         shares[at - 1] = shares[at][octaves[at].owners]
     return shares

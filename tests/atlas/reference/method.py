@@ -80,7 +80,8 @@ class Method:
         }
         for at, node in enumerate(nodes):
             own = strays[homes == at]
-            node.scatter *= (c.STRAY**2 * own @ own + c.SUPPORT) / (len(own) + c.SUPPORT)
+            share = ((np.sqrt(np.pi / 2) * c.STRAY * own.sum() + c.SUPPORT) / (len(own) + c.SUPPORT)) ** 2
+            node.scatter = max(share * node.scatter, (c.EXACT * node.fit.spacing) ** 2)
         offers = {
             at: [[each for each in cell if each in kept] for cell in cells] for at, cells in offers.items()
         }
@@ -93,7 +94,7 @@ class Method:
         """Whether each node's segment has evidence enough to be more than a thin slice of clutter."""
         cells, on = self.octaves[1], homes >= 0
         off, around = (np.bincount(cells.owners, counted)[cells.near].sum(axis=1) for counted in (~on, None))
-        thinness = -np.log(np.maximum([node.thickness for node in nodes], 1 / 3))
+        thinness = -np.log(np.maximum([node.thickness for node in nodes], c.CLEARLY_THIN))
         evidence = thinness[homes] - c.FOLIAGE * (off / around)[cells.owners]
         return np.bincount(segments[homes[on]], evidence[on])[segments] > c.EVIDENCE
 

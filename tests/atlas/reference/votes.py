@@ -16,10 +16,19 @@ class Offer:
     thickness: float
     log_noise: float
 
-    def surcharge(self, place):
+    def measure(self, place):
+        """The squared distances across the fit and along it, where 1 is as far as a point may be."""
         along, heights = self.fit.locate(place)
-        reach = (along**2 / self.fit.variances[: len(along)]).sum() / c.BEYOND**2
-        return (1 + 2 * heights @ heights / (c.STRAY**2 * self.scatter)) * (1 + 2 * reach**2)
+        beyond = (along**2 / self.fit.variances[: len(along)]).sum() / c.BEYOND**2
+        return heights @ heights / (c.STRAY**2 * self.scatter), beyond
+
+    def surcharge(self, place):
+        above, beyond = self.measure(place)
+        return (1 + 2 * above) * (1 + 2 * beyond**2)
+
+    def stray(self, place):
+        above, beyond = self.measure(place)
+        return np.sqrt(above) if beyond < 1 and self.thickness < 1 else np.inf
 
 
 def offer(fit, pattern, usual, size, caution):
@@ -49,10 +58,7 @@ def vote(points, octaves, levels, offers):
             chosen.append({label: choose(listed, points[part].mean(axis=0)) for label, part in parts.items()})
         picks = chosen
     choices = [each for (each,) in map(dict.values, picks)]
-    strays = [
-        np.sqrt((each.surcharge(point) - 1) / 2) if each and each.thickness < 1 else np.inf
-        for each, point in zip(choices, points, strict=True)
-    ]
+    strays = [each.stray(point) if each else np.inf for each, point in zip(choices, points, strict=True)]
     return choices, np.array(strays)
 
 
