@@ -57,7 +57,9 @@ def _keep(
             # Held to its own points' mean height, an exact fit takes no others at a crossing.
             fit, heights = ballot.fits[row], math.sqrt(math.pi / 2) * c.STRAY * totals[STRAYS] / GRID
             share = ((heights + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)) ** 2
-            fit.scatter = max(share * fit.scatter, least_noise(fit.grade) + ballot.tolerance)
+            scatter = max(share * fit.scatter, least_noise(fit.grade) + ballot.tolerance)
+            fit.scatter, fit.leeway = scatter, max(fit.scatter / scatter, 1.0)
+            fit.reach = c.LAST_BEYOND
             atlas.fits[place], atlas.prices[place], atlas.labels[place] = (
                 fit,
                 ballot.prices[row],

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GOLDEN, LOW, Lists, accumulate, list_by_label
-from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.constants import COVER, NEAR, SUPPORT
 from mmc_gpu._atlas.flats import TIED, TINY
 from mmc_gpu._backends import Array, Backend
@@ -16,7 +15,7 @@ from mmc_gpu._search.tree import fill_with_nearest, nearest, tree_over
 from mmc_gpu.kernels.programs import Team, again, another_round, items, mark, peek, program, routine, width
 
 DIGITS = 2**22 - 1
-SCRAMBLE = 2**25 * math.pi  # few turns, so that rounding moves few sites; irrational, for the sake of grids
+SCRAMBLE = 2**25 * math.pi  # few turns, so that rounding moves few sites; irrational, for grids
 OPEN, SITE, COVERED = range(3)
 
 
@@ -87,7 +86,7 @@ def _measure(
                 squared += (points[near[point, rank], axis] - points[point, axis]) ** 2
             total, furthest = total + math.sqrt(squared), max(furthest, math.sqrt(squared))
         spacings[point] = total / (COVER - 1)
-        digits[point] = int(total / furthest * (SCRAMBLE + c.SEED * 1654321.123)) & DIGITS
+        digits[point] = int(total / furthest * SCRAMBLE) & DIGITS
     for point in items(team, len(points)):  # ties go by the neighbours' digits, and only then by the order
         around = 0
         for rank in range(COVER - 1):

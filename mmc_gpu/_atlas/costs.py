@@ -27,8 +27,10 @@ class Grade(Record):
 class Fit(Record):
     dimension: int  # 0 if the cells make none
     points: int
-    # These three are set for each vote.
+    # These are set for each vote.
     scatter: float  # the noise that a point is held to
+    leeway: float  # the noise within which it may still belong, over that
+    reach: float  # the deviations along the fit within which it may
     thickness: float  # from 1, it is no curve or surface
     log_noise: float  # with the floor
     grade: Grade

@@ -105,7 +105,7 @@ def _try_model(
     cost, off_flat = cost_of(grade, floor), across(between, dimension) / (cells - dimension - 1)
     if cells >= terms + SPARE_CELLS:
         fit_bends(support, moments, dimension, bends, between)
-        if across(between, dimension) / (cells - terms) < math.exp(-detail) * off_flat:
+        if across(between, dimension) / (cells - terms) < math.exp(-2 * detail) * off_flat:
             measure_within(support, moments, dimension, bends, within)
             grade_heights(bent, support, dimension, terms, within, between)
             grade.noise, bent_cost = bent.noise, cost_of(bent, floor)

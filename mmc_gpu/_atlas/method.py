@@ -24,8 +24,6 @@ from mmc_gpu._progress import track
 from mmc_gpu._search.tree import fill_with_nearest
 from mmc_gpu.kernels.programs import Records
 
-TRACE = None
-
 
 @dataclass
 class Segmentation:
@@ -66,8 +64,6 @@ class Segmenter:
                 backend, nodes, borders, pyramid.points.shape[1], 0.0 if turn else c.FIRST_AGREED
             )
             labels = label(backend, pyramid.points, nodes, segments, self.noises)
-            if TRACE is not None:
-                TRACE.append((nodes, labels.of_points))
             if turn + 1 < c.PASSES:
                 sizes = labels.sizes
                 self._confine(labels.of_points)

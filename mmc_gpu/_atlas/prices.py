@@ -87,4 +87,4 @@ def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: flo
     doubt = (1 + c.LUCK / math.sqrt(fit.points)) * (math.exp(relief) if relief > 0 else 1.0)
     fit.thickness = doubt * math.sqrt(grade.noise + least_noise(grade)) / (c.THIN * grade.extent)
     believed = grade.noise * math.exp(-2 * rougher) if rougher > 0 else grade.noise
-    fit.scatter = believed + least_noise(grade) + ballot.tolerance
+    fit.scatter, fit.leeway, fit.reach = believed + least_noise(grade) + ballot.tolerance, 1.0, c.BEYOND

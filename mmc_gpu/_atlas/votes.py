@@ -92,7 +92,7 @@ def choose(
             # Heavy tails, so that no single stray return rules a fit out.
             price = prices[row] * (1 + 2 * above) * (1 + 2 * beyond**2)
             if price < best:
-                best, choice, stray = price / TIED, row, above if beyond < 1 else math.inf
+                best, choice, stray = price / TIED, row, above / fits[row].leeway if beyond < 1 else math.inf
     return choice, math.sqrt(stray) if choice >= 0 and fits[choice].thickness < 1 else math.inf
 
 
@@ -106,4 +106,4 @@ def _measure(fit: Fit, place: Array) -> tuple[float, float]:
             beyond += local[a] ** 2 / (fit.variances[a] + TINY)
         else:
             above += local[a] ** 2
-    return above / (c.STRAY**2 * fit.scatter), beyond / c.BEYOND**2
+    return above / (c.STRAY**2 * fit.scatter), beyond / fit.reach**2

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 SAMPLES_PER_PIECE = 512  # sets a piece's count to within about 5%
-HALO_POINTS = 700  # the halo is the radius of a ball of this many points: some two dozen patches
+HALO_POINTS = 700  # the halo is the radius of a ball of this many points, which holds many local fits
 DENSITY_NEIGHBORS = 4  # among the samples
 LARGEST_HALO = 0.6  # as a share of the piece size; a sparse piece must not swallow a dense neighbour
 LOW, HIGH = 0, 1  # boxes have shape (2, d) and hold the points with low <= x < high

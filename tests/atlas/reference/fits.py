@@ -120,7 +120,7 @@ def fit(points, spacings, parts, m, is_finest):
     roots = np.sqrt(weights)[:, None]
     heights = np.linalg.lstsq(roots * products.reshape(len(parts), -1), roots * means[:, m:], rcond=1e-12)[0]
     bent, off_bent = graded(heights.T.reshape(-1, 1 + m, 1 + m), terms)
-    if off_bent >= np.exp(-c.BEND * m) * off_flat:
+    if off_bent >= np.exp(-2 * c.BEND * m) * off_flat:
         return flat
     bent.penalty += c.BEND * m
     return min(replace(flat, heights=bent.heights, noise=bent.noise), bent, key=Fit.cost)

@@ -81,7 +81,8 @@ class Method:
         for at, node in enumerate(nodes):
             own = strays[homes == at]
             share = ((np.sqrt(np.pi / 2) * c.STRAY * own.sum() + c.SUPPORT) / (len(own) + c.SUPPORT)) ** 2
-            node.scatter = max(share * node.scatter, (c.EXACT * node.fit.spacing) ** 2)
+            scatter = max(share * node.scatter, (c.EXACT * node.fit.spacing) ** 2)
+            node.scatter, node.leeway, node.reach = scatter, max(node.scatter / scatter, 1), c.LAST_BEYOND
         offers = {
             at: [[each for each in cell if each in kept] for cell in cells] for at, cells in offers.items()
         }

@@ -15,11 +15,13 @@ class Offer:
     scatter: float
     thickness: float
     log_noise: float
+    leeway: float = 1
+    reach: float = c.BEYOND
 
     def measure(self, place):
         """The squared distances across the fit and along it, where 1 is as far as a point may be."""
         along, heights = self.fit.locate(place)
-        beyond = (along**2 / self.fit.variances[: len(along)]).sum() / c.BEYOND**2
+        beyond = (along**2 / self.fit.variances[: len(along)]).sum() / self.reach**2
         return heights @ heights / (c.STRAY**2 * self.scatter), beyond
 
     def surcharge(self, place):
@@ -28,7 +30,7 @@ class Offer:
 
     def stray(self, place):
         above, beyond = self.measure(place)
-        return np.sqrt(above) if beyond < 1 and self.thickness < 1 else np.inf
+        return np.sqrt(above / self.leeway) if beyond < 1 and self.thickness < 1 else np.inf
 
 
 def offer(fit, pattern, usual, size, caution):
