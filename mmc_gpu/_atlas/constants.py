@@ -9,7 +9,7 @@ PASSES = 3  # of voting and merging; after the first, fits are also confined to 
 # The cost of a fit: log(misfit) - SIZE * log(extent) + THICK * misfit / extent, and then the terms below
 SIZE = 0.6  # a wall outvotes its scan lines because it is wide
 THICK = 2.7  # a neighbourhood no wider than the noise underrates it
-CURVE = 1.36  # taken off for a curve, so that a handful of wires is no sheet,
+CURVE = 1.4  # taken off for a curve, so that a handful of wires is no sheet,
 LENGTH = 0.15  # less this per log of its points, so that a long scan line does not outvote its wall
 BEND = 0.54  # to each tangent, for a bend; or quadratics would round off every ridge
 COHERENCE = 0.46  # the power of a cell's points by which the misfit of its mean counts more than theirs
@@ -44,7 +44,7 @@ TURN = 0.76  # the same in radians, over the fits' own thickness
 STEP = 2.5  # the same for a step, in deviations of the noise
 REACH = 2.1  # the widest gap within a cluster, in deviations of the fits or the segments beside it
 AGREED = 0.43  # the mean agreement along a border from which two faces merge,
-FIRST_AGREED = 0.68  # and the same in the first pass
+FIRST_AGREED = 0.55  # and the same in the first pass
 TERRAIN = 0.8  # the share of AGREED that is waived for what is not flat, since ground has kinks
 SURE = 0.75  # each round takes borders that agree this much less than those of the last
 CREASE = 5.0  # an arc turns through 4 times its thickness from its middle to its end, in radians

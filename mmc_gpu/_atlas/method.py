@@ -30,7 +30,7 @@ class Segmentation:
     atlas: Atlas
     segments: Records[Segment]
     votes: Votes  # every point has a fit of the atlas, however far it strays
-    grain: Array
+    grain: Array  # the size and the width of the finest thin surface at each point
     contacts: Array  # those of one coarse octave, whose sites the graph is built on
 
 
@@ -50,20 +50,17 @@ class Segmenter:
 
     def run(self, rule: PathRule) -> Segmentation | None:
         """None if all is clutter."""
-        backend, pyramid, sizes = self.backend, self.pyramid, self.backend.xp.empty(0, "int32")
+        backend, pyramid, points = self.backend, self.pyramid, self.pyramid.points
+        sizes = backend.xp.empty(0, "int32")
         backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
-            nodes = count_votes(
-                backend, pyramid.points, pyramid.octaves[0], self.ballot, self._vote(sizes, 0.0)
-            )
+            nodes = count_votes(backend, points, pyramid.octaves[0], self.ballot, self._vote(sizes, 0.0))
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
             # A false merge in the first pass leaves no confined fits that could undo it.
-            segments = merge_nodes(
-                backend, nodes, borders, pyramid.points.shape[1], 0.0 if turn else c.FIRST_AGREED
-            )
-            labels = label(backend, pyramid.points, nodes, segments, self.noises)
+            segments = merge_nodes(backend, nodes, borders, points.shape[1], 0.0 if turn else c.FIRST_AGREED)
+            labels = label(backend, points, nodes, segments, self.noises)
             if turn + 1 < c.PASSES:
                 sizes = labels.sizes
                 self._confine(labels.of_points)

@@ -8,11 +8,10 @@ from typing import Any
 from mmc_gpu._arrays.groups import commonest, majorities, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.graph import cell_graph
-from mmc_gpu._atlas.segments import Segment
+from mmc_gpu._atlas.method import Segmentation
 from mmc_gpu._atlas.tree import grow_tree
 from mmc_gpu._atlas.votes import Votes, choose
 from mmc_gpu._backends import Array, Backend, Sparse
@@ -24,15 +23,10 @@ from mmc_gpu.kernels.programs import Records, Team, items, program, width
 
 
 @dataclass
-class AtlasModel:
+class AtlasModel(Segmentation):
     settings: dict[str, Any]
     space: Space
     options: Options
-    atlas: Atlas
-    segments: Records[Segment]
-    votes: Votes
-    grain: Array  # the size and the width of the finest thin surface at each point
-    contacts: Array
     cells: tuple[Array, Array, Sparse] | None = None  # when the graph is first asked for
     grown: tuple[Array, MergeTree, int] | None = None  # when a count is first asked for
     cut_stage: str = "clusters"
@@ -54,10 +48,9 @@ class AtlasModel:
         return self.cells
 
     def cut(self, backend: Backend, count: int | None) -> Array:
-        xp, atlas, points = backend.xp, self.atlas, self.space.points
+        points, labels = self.space.points, self.atlas.labels.take(self.votes.choices)
         if count is None:
-            return xp.where(self.is_explained, atlas.labels.take(self.votes.choices), -1)[self.space.rows]
-        labels = atlas.labels.take(self.votes.choices)
+            return backend.xp.where(self.is_explained, labels, -1)[self.space.rows]
         self.grown = self.grown or grow_tree(backend, points, self.segments, labels, self.is_explained)
         leaves, tree, clumps = self.grown
         if tree.count >= count:
@@ -68,10 +61,8 @@ class AtlasModel:
         """More clusters than segments: cut the graph of cells, or of points if there are too few cells."""
         xp, options, (nodes, sites, graph) = backend.xp, self.options, self._cells(backend)
         if clumps < count < len(sites):
-            labels = cut_labels(backend, graph, sites, count - clumps, options.laplacian, options.seed).take(
-                nodes
-            )
-            labels = xp.where(leaves < found - clumps, labels, count - found + leaves)
+            labels = cut_labels(backend, graph, sites, count - clumps, options.laplacian, options.seed)
+            labels = xp.where(leaves < found - clumps, labels.take(nodes), count - found + leaves)
             if bool(tally(backend, labels, count).all()):
                 return labels.astype(xp.int32)
         return cut_points(backend, self.space.points, count, options)
@@ -107,6 +98,5 @@ def _vote(
     team: Team, fits: Records[Fit], prices: Array, candidates: Array, places: Array, votes: Votes
 ) -> None:
     for row in items(team, len(places)):
-        votes.choices[row], votes.strays[row] = choose(
-            fits, prices, candidates[row], width(candidates), places[row]
-        )
+        choice, stray = choose(fits, prices, candidates[row], width(candidates), places[row])
+        votes.choices[row], votes.strays[row] = choice, stray

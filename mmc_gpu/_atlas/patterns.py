@@ -23,7 +23,7 @@ class Exact(Record):
 
 
 def find_patterns(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:
-    """For each cell, how much of the cloud around it is exact lines, or exact and parallel flats: from 0 to 1."""
+    """For each cell, the share of the cloud around it that is exact lines, or exact and parallel flats."""
     xp, d, octaves = backend.xp, pyramid.points.shape[1], pyramid.octaves
     shares, finer = xp.zeros(pyramid.cells, xp.float32), Records.empty(xp, Exact, 0, d)
     if d == 2:  # where a line has no thinnest of several normals

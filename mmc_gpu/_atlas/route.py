@@ -44,20 +44,9 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
         return None
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
     settings = {"model": "patches", "patches": len(found.atlas.fits), "dimension": int(dimension)}
-    settings |= {
-        "noise": math.sqrt(noise) * space.scale,
-        "patch_radius": 2 * math.sqrt(variance) * space.scale,
-    }
-    return AtlasModel(
-        settings | rule.as_dict(),
-        space,
-        job.options,
-        found.atlas,
-        found.segments,
-        found.votes,
-        found.grain,
-        found.contacts,
-    )
+    settings["noise"] = math.sqrt(noise) * space.scale
+    settings["patch_radius"] = 2 * math.sqrt(variance) * space.scale
+    return AtlasModel(**vars(found), settings=settings | rule.as_dict(), space=space, options=job.options)
 
 
 def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray] | None:
@@ -105,8 +94,6 @@ def _summarize(
         point = row * len(votes.choices) // len(sample)
         if votes.choices[point] >= 0:
             fit = fits[votes.choices[point]]
-            sample[row, 0], sample[row, 1] = (
-                fit.dimension,
-                fit.grade.noise / (len(fit.variances) - fit.dimension),
-            )
+            sample[row, 0] = fit.dimension
+            sample[row, 1] = fit.grade.noise / (len(fit.variances) - fit.dimension)
             sample[row, 2], sample[row, 3] = fit.variances[0], votes.strays[point] < 1

@@ -19,7 +19,7 @@ from mmc_gpu._shapes.surfaces import fit_chart
 from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
 TILE = 32  # points, at least
-GRAINS = 2.8  # to a tile, at least, so that it spans several scan lines
+GRAINS = 2.5  # to a tile, at least, so that it spans several scan lines
 STEPS = 2**24  # in one tile, for a running total that does not round
 # A tile's length or area over the product of its standard deviations: exact for an even stretch, and about
 # that of a square or a pentagon. Then the points' worth of spread that is lost to the tile's own mean.

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 from scipy.spatial import Delaunay, QhullError
 
-# The longest side of a triangle, in point spacings and in widths of the finest fit. Random points seldom leave a longer
-# one, and that fit is wider than the gaps between scan lines.
+# The longest side of a triangle, in point spacings and in widths of the finest fit. Random points seldom
+# leave a longer one, and that fit is wider than the gaps between scan lines.
 SPACINGS, WIDTHS = 4.5, 3.0
 # The share of its area that a surface shows its best plane, below which it wraps round: a hemisphere shows
 # a half, and three quarters of a pipe two fifths.
