@@ -77,7 +77,7 @@ def _enter(
     tallies: Array,
     total: Array,
 ) -> None:
-    """Into a hash table. A link that is long for its fits weighs little, and one across dimensions nothing."""
+    """Into a hash table. A link long for its fits weighs little, and one across dimensions nothing."""
     for row in items(team, len(contacts)):
         for rank in range(1, COVER):
             point, other = contacts[row, 0], contacts[row, rank]

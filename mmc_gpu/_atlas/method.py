@@ -41,7 +41,8 @@ class Segmenter:
         xp, (n, d) = backend.xp, points.shape
         self.backend, self.scope, self.pyramid = backend, scope, build_pyramid(backend, points)
         self.parts, count = split_cells(backend, self.pyramid, xp.full(n, -1, xp.int32))
-        fits = Records.empty(xp, Fit, count, d)
+        self.room = Records.empty(xp, Fit, 2 * count, d)  # mostly enough for the confined fits too
+        fits = self.room[:count]
         self.means = fit_parts(backend, self.pyramid, self.parts, scope, fits, 0)
         patterns = find_patterns(backend, self.pyramid, fits)
         self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.tolerance)
@@ -75,8 +76,10 @@ class Segmenter:
         """A fit confined to one segment reaches right up to a crease or a crossing, unspoilt."""
         backend, xp, pyramid, whole = self.backend, self.backend.xp, self.pyramid, slice(self.pyramid.cells)
         self.parts, count = split_cells(backend, pyramid, labels)
-        fits = Records.empty(xp, Fit, count, pyramid.points.shape[1])
-        fits.words[whole] = self.ballot.fits.words[whole]
+        if count > len(self.room):
+            self.room = Records.empty(xp, Fit, count, pyramid.points.shape[1])
+            self.room.words[whole] = self.ballot.fits.words[whole]
+        fits, self.means = self.room[:count], []
         self.ballot = self.ballot._replace(fits=fits, prices=xp.empty(count, xp.float32))
         self.means = fit_parts(backend, pyramid, self.parts, self.scope, fits, pyramid.cells)
 
