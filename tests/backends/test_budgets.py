@@ -13,10 +13,11 @@ def count(job, **options):
 
 def test_a_town():
     counts = count("town, no count")
-    assert counts.launches + counts.operations <= 1500
-    assert counts.waits <= 100
+    assert counts.launches + counts.operations <= 900
+    assert counts.waits <= 55
     assert counts.kernels <= 60
-    assert counts.bytes_per_point <= 13_600  # half of what version 0.1.0 moved
+    assert counts.bytes_per_point <= 6000
+    assert counts.phases <= 700
     assert counts.long_sorts <= 4
 
 
