@@ -1,1 +1,1 @@
-"""Curves and surfaces, read as an atlas of patches."""
+"""Curves and surfaces, read as an atlas of local fits."""
