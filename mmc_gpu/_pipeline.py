@@ -26,7 +26,7 @@ from mmc_gpu._tangents.route import read_tangents
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
 PATCH_BYTES, PATH_BYTES, NEIGHBOR_BYTES = 600, 1500, 1500
-# The share of a cloud that must be thin. Beyond three dimensions, what they leave over is other classes.
+# The share of a cloud that must be thin. Beyond three dimensions, the rest is other classes.
 IN_SPACE, IN_EMBEDDINGS = 0.5, 0.7
 CHARTED = 1000  # points that curved charts need; flats do better with fewer
 

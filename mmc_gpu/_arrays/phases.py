@@ -1,14 +1,13 @@
-"""What programs are built from: running totals, lists by label, keys, and sums that repeat exactly."""
+"""What programs are built from: running totals, lists by label, keys and hash tables."""
 
 from __future__ import annotations
 
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
-    Record,
     Team,
     atomic_add,
     bits,
@@ -22,24 +21,7 @@ RUN = 64  # elements that one item walks through
 NO_KEY = 2**63 - 1
 LOW = 2**32 - 1  # the half of a key that names an item
 GOLDEN = 2654435761  # 2^32 over the golden ratio: its multiples spread evenly
-GRID = 2.0**24  # steps of a `Sum` in 1, which leaves room for a total of 5e11
-
-
-class Sum(Record):
-    """Floats added in the order of arrival would round differently from run to run. Integers do not."""
-
-    steps: Annotated[Any, np.int64, lambda d: (1,)]
-
-
-@routine
-def add(onto: Sum, value: float) -> None:
-    if value != 0:
-        atomic_add(onto.steps, 0, int(value * GRID))
-
-
-@routine
-def total(of: Sum) -> float:
-    return of.steps[0] / GRID
+GRID = 2.0**24  # steps in 1, for floats that must add up the same in any order; totals may reach 5e11
 
 
 @routine

@@ -31,6 +31,7 @@ class Segmentation:
     segments: Records[Segment]
     votes: Votes  # every point has a fit of the atlas, however far it strays
     grain: Array  # the size and the width of the finest thin surface at each point
+    tolerance: float  # the variance that the user calls noise
     contacts: Array  # those of one coarse octave, whose sites the graph is built on
 
 
@@ -90,4 +91,4 @@ class Segmenter:
         fill_with_nearest(backend, atlas.centres, pyramid.points, votes.choices)
         grain, wide = find_grain(backend, pyramid, self.ballot.fits), pyramid.octaves[: WIDE + 1][-1]
         contacts = pyramid.contacts[len(pyramid.points) + wide.first :][: len(wide.near)]
-        return Segmentation(atlas, segments, votes, grain, contacts.copy())
+        return Segmentation(atlas, segments, votes, grain, self.scope.tolerance, contacts.copy())

@@ -67,7 +67,7 @@ def _tiled(
     )
     local, least = (
         tiles.column("noise").take(homes),
-        (c.EXACT * spacing) ** 2 + ((model.options.tolerance or 0) / model.space.scale / 2) ** 2,
+        (c.EXACT * spacing) ** 2 + model.tolerance,
     )
     is_better = (homes >= 0) & (local > own / SLICED**2) & (local < own * LOOSE**2)
     return (
