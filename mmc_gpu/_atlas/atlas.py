@@ -24,12 +24,12 @@ class Atlas(NamedTuple):
 
 
 def keep_clusters(
-    backend: Backend, nodes: Nodes, labels: Labels, ballot: Ballot
+    backend: Backend, nodes: Nodes, labels: Labels, ballot: Ballot, smallest: int
 ) -> tuple[Atlas, Array] | None:
-    """Strike all other fits off the ballot. Also returns the atlas's row for each of the ballot's."""
+    """Strike all other fits off the ballot. Also returns the atlas's row for each, and -1 for row -1."""
     xp, d = backend.xp, ballot.fits.dtype["variances"].shape[0]
-    places, numbers = xp.zeros(len(nodes.fits) + 1, xp.int32), xp.empty(len(ballot.prices), xp.int32)
-    backend.run(_count, labels, places)
+    places, numbers = xp.zeros(len(nodes.fits) + 1, xp.int32), xp.full(len(ballot.prices) + 1, -1, xp.int32)
+    backend.run(_count, labels, smallest, places)
     if not (count := int(places[len(nodes.fits)])):
         return None
     columns = Records.empty(xp, Fit, count, d), xp.empty(count, xp.float32), xp.empty(count, xp.int32)
@@ -39,9 +39,9 @@ def keep_clusters(
 
 
 @program
-def _count(team: Team, labels: Labels, places: Array) -> None:
+def _count(team: Team, labels: Labels, smallest: int, places: Array) -> None:
     for node in items(team, len(labels.of_nodes)):
-        places[node + 1] = labels.of_nodes[node] >= 0 and labels.sizes[labels.of_nodes[node]] >= c.SMALLEST
+        places[node + 1] = labels.of_nodes[node] >= 0 and labels.sizes[labels.of_nodes[node]] >= smallest
     accumulate(team, places)
 
 
@@ -49,8 +49,6 @@ def _count(team: Team, labels: Labels, places: Array) -> None:
 def _keep(
     team: Team, nodes: Nodes, labels: Array, places: Array, ballot: Ballot, atlas: Atlas, numbers: Array
 ) -> None:
-    for row in items(team, len(numbers)):
-        numbers[row] = -1
     for node in items(team, len(labels)):
         place, row, totals = places[node], nodes.rows[node], nodes.tallies[node].totals
         if places[node + 1] > place:
@@ -59,22 +57,12 @@ def _keep(
             share = ((heights + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)) ** 2
             scatter = max(share * fit.scatter, least_noise(fit.grade) + ballot.tolerance)
             fit.scatter, fit.leeway = scatter, max(fit.scatter / scatter, 1.0)
-            fit.reach = c.LAST_BEYOND
-            atlas.fits[place], atlas.prices[place], atlas.labels[place] = (
-                fit,
-                ballot.prices[row],
-                labels[node],
-            )
-            numbers[row] = place
+            fit.reach, ballot.prices[row] = c.STRAY, ballot.prices[row] ** c.LAST_SAY
+            atlas.fits[place], atlas.prices[place] = fit, ballot.prices[row]
+            atlas.labels[place], numbers[row] = labels[node], place
             for axis in range(len(fit.variances)):
                 atlas.centres.points[place, axis] = fit.chart.origin[axis]
-    for row in items(team, len(numbers)):
+    for row in items(team, len(ballot.prices)):
         if numbers[row] < 0:
             ballot.prices[row] = math.inf
     build(team, atlas.centres)
-
-
-@program
-def renumber_choices(team: Team, choices: Array, numbers: Array) -> None:
-    for point in items(team, len(choices)):
-        choices[point] = numbers[choices[point]] if choices[point] >= 0 else -1

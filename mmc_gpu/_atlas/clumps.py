@@ -20,7 +20,7 @@ def find_clumps(backend: Backend, points: Array, explained: Array) -> tuple[int,
     probes = xp.ascontiguousarray(points[:: -(-len(points) // SPACING_PROBES)])
     usual = xp.median(build_index(backend, points, "exact").query(probes, c.COVER + 1)[1][:, -1])
     near, squared = nearest_others(backend, points[left], c.COVER, "exact")
-    dense = xp.flatnonzero(squared[:, -1] <= c.CLUMP_SPACING**2 * usual).astype(xp.int32)
+    dense = xp.flatnonzero(squared[:, -1] <= c.REACH**2 * usual).astype(xp.int32)
     count, labels = components(backend, len(left), xp.repeat(dense, c.COVER), near[dense].ravel())
     large = tally(backend, labels, count) >= c.SMALLEST
     labels = renumber(backend, large)[labels]

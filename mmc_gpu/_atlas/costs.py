@@ -11,7 +11,7 @@ from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.supports import Support
 from mmc_gpu.kernels.programs import Record, Vector, routine
 
-EVEN = 1.8  # the kurtosis of evenly spread points
+EVEN, GAUSSIAN = 1.8, 3.0  # the kurtosis of points that are spread so
 
 
 class Grade(Record):
@@ -41,14 +41,14 @@ class Fit(Record):
 class Scope(NamedTuple):
     dimensions: int  # a bit for each that is looked for
     tolerance: float  # the variance that the user calls noise
+    smallest: int = c.SMALLEST  # the points that a segment needs to be kept
 
 
 @routine
 def cost_of(grade: Grade, floor: float) -> float:
     misfit = math.sqrt(grade.misfit + floor)
-    return (
-        math.log(misfit) - c.SIZE * math.log(grade.extent) + c.THICK * misfit / grade.extent + grade.penalty
-    )
+    thickness = misfit / (c.THIN * grade.extent)
+    return math.log(misfit) - c.SIZE * math.log(grade.extent) + thickness**2 + grade.penalty
 
 
 @routine
@@ -73,7 +73,7 @@ def across(variances: Vector, dimension: int) -> float:
 def grade_layout(grade: Grade, support: Support, dimension: int, within: Vector) -> bool:
     """The terms that do not depend on the heights. Returns whether the points are spread enough for a fit."""
     filled, even = _filling(support, dimension), _evenness(support, dimension, within)
-    if not filled * even > c.EMPTY:
+    if not filled * even > c.SLIVER:
         return False
     grade.extent = math.sqrt(support.flat.variances[dimension - 1]) * filled * even + TINY
     grade.spacing, grade.penalty = support.spacing, c.LUCK / math.sqrt(support.points)
@@ -89,7 +89,7 @@ def grade_heights(
     """Noise averages out within a cell, and a step or a crease does not."""
     freedom, each = support.cells / (support.cells - terms), support.points / support.count
     shared, inner = freedom * across(between, dimension), across(within, dimension)
-    grade.noise, grade.misfit = inner + shared, inner + shared * (each**c.COHERENCE if each > 1 else 1.0)
+    grade.noise, grade.misfit = inner + shared, inner + shared * math.sqrt(each)
     if dimension == 1:  # a scan line scatters along its rays alone, where a wire scatters all round
         least, most = math.inf, 0.0
         for normal in range(1, len(within)):
@@ -106,20 +106,20 @@ def _filling(support: Support, dimension: int) -> float:
     if not support.has_cells:
         return 1.0
     spread = math.exp(support.spreads[int(dimension > 1)]) / dimension
-    return min(
-        c.GAPS**2 * spread * support.cells ** (2 / dimension) / (support.flat.variances[0] + TINY), 1.0
-    )
+    side_by_side = spread * support.cells ** (2 / dimension)
+    return min(c.GAPS**2 * side_by_side / (support.flat.variances[0] + TINY), 1.0)
 
 
 @routine
 def _evenness(support: Support, dimension: int, within: Vector) -> float:
     """Any two blobs lie on a line. Along it, the kurtosis less the squared skewness is 1."""
-    least = EVEN
+    least, support.has_outliers = EVEN, False
     for axis in range(dimension):
         variance, thirds = support.flat.variances[axis] + TINY, 0.0
         fourths = within[axis] * (6 * (variance - within[axis]) + EVEN * within[axis])
         for slot in range(support.count):
             cube = support.weights[slot] * support.places[slot, axis] ** 2 * support.places[slot, axis]
             thirds, fourths = thirds + cube, fourths + cube * support.places[slot, axis]
+        support.has_outliers = support.has_outliers or fourths > GAUSSIAN * variance**2
         least = min(least, (fourths - thirds**2 / variance) / variance**2)
     return (least - 1) / (EVEN - 1)

@@ -62,17 +62,23 @@ def _fit(
     fit: Fit, support: Support, parts: Parts, moments: Moments, cells: Array, label: int, scope: Scope
 ) -> None:
     """Half as many cells find a curve that has another close beside it."""
-    fit.dimension, best, variances = 0, math.inf, support.flat.variances
+    fit.dimension, best = 0, math.inf
     for halved in range(1 + (scope.dimensions >> 1 & 1)):
         gather(support, parts, moments, cells, SUPPORT >> halved, label)
         if support.cells < 2 + SPARE_CELLS or (halved > 0 and not _is_slender(support.flat)):
             break
         align(support)
-        for dimension in range(1, 2 if halved else 1 + most_tangents(len(variances))):
+        for dimension in range(1, 2 if halved else 1 + most_tangents(len(fit.variances))):
             wanted = scope.dimensions >> dimension
             # The highest dimension is always tried: where it is thick, it is the vote for clutter.
-            if wanted == 1 or (wanted & 1 == 1 and 2 * variances[dimension] < variances[dimension - 1]):
+            if wanted == 1 or (wanted & 1 == 1 and _has_tangents(support.flat, dimension)):
                 best = _try_model(fit, best, support, moments, dimension, scope.tolerance)
+
+
+@routine
+def _has_tangents(flat: Flat, dimension: int) -> bool:
+    """Whether they stand clear of the normals. If not, a quadratic over them can join any two things."""
+    return 2 * flat.variances[dimension] < flat.variances[dimension - 1]
 
 
 @routine
@@ -103,7 +109,7 @@ def _try_model(
     bent.extent, bent.spacing, bent.penalty = grade.extent, grade.spacing, grade.penalty + detail
     grade_heights(grade, support, dimension, dimension + 1, within, between)
     cost, off_flat = cost_of(grade, floor), across(between, dimension) / (cells - dimension - 1)
-    if cells >= terms + SPARE_CELLS:
+    if cells >= terms + SPARE_CELLS and not support.has_outliers and _has_tangents(flat, dimension):
         fit_bends(support, moments, dimension, bends, between)
         if across(between, dimension) / (cells - terms) < math.exp(-2 * detail) * off_flat:
             measure_within(support, moments, dimension, bends, within)

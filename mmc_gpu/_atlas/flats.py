@@ -75,12 +75,8 @@ def find_axes(flat: Flat) -> None:
                         x, y = matrix[a, c], matrix[b, c]
                         matrix[a, c], matrix[b, c] = cos * x + sin * y, cos * y - sin * x
                         matrix[c, a], matrix[c, b] = matrix[a, c], matrix[b, c]
-                matrix[a, a], matrix[b, b], matrix[a, b], matrix[b, a] = (
-                    mean + root / 2,
-                    mean - root / 2,
-                    0.0,
-                    0.0,
-                )
+                matrix[a, a], matrix[b, b] = mean + root / 2, mean - root / 2
+                matrix[a, b], matrix[b, a] = 0.0, 0.0
         if is_settled:
             break
     flat.frame = frame

@@ -13,7 +13,7 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import nearest, tree_over
 from mmc_gpu._spectral.affinity import symmetric_graph
-from mmc_gpu.kernels.programs import Team, items, program, width
+from mmc_gpu.kernels.programs import Team, blank, items, program, width
 
 
 def cell_graph(
@@ -27,19 +27,22 @@ def cell_graph(
     rows = xp.concatenate([points, APART * labels[:, None]], axis=1)
     tree = tree_over(backend, rows[sites])
     near = nearest(backend, tree, tree.points, c.SUPPORT)[0]
-    backend.run(_weigh, atlas, choices[sites], near, weights := xp.empty(near.shape))
+    backend.run(_weigh, atlas, points[sites], choices[sites], near, weights := xp.empty(near.shape))
     heads = xp.repeat(xp.arange(len(sites), dtype=xp.int32), c.SUPPORT)
     graph = symmetric_graph(backend, len(sites), heads, near.ravel(), weights.ravel())
     return nearest(backend, tree, rows, 1)[0][:, 0], points[sites], graph
 
 
 @program
-def _weigh(team: Team, atlas: Atlas, choices: Array, near: Array, weights: Array) -> None:
+def _weigh(team: Team, atlas: Atlas, sites: Array, choices: Array, near: Array, weights: Array) -> None:
     for slot in items(team, len(near) * width(near)):
         node, rank = slot // width(near), slot % width(near)
         weights[node, rank] = 0.0
         if near[node, rank] >= 0:
             this, that = atlas.fits[choices[node]], atlas.fits[choices[near[node, rank]]]
+            meeting = blank(this.variances)
+            for a in range(len(meeting)):
+                meeting[a] = (sites[node, a] + sites[near[node, rank], a]) / 2
             # A fit that suits none around it must not be a cut of its own, so the discount has a limit.
-            strained = strain(this, that) if this.dimension == that.dimension else 1.0
-            weights[node, rank] = 1 / (1 + c.FAINT * min(strained, 1.0))
+            strained = strain(this, that, meeting) if this.dimension == that.dimension else 1.0
+            weights[node, rank] = 1 / (1 + c.CREASE * min(strained, 1.0))

@@ -25,49 +25,44 @@ def label(backend: Backend, points: Array, nodes: Nodes, segments: Segments, noi
     """Also brings `noises` up to date, with clutter left out."""
     xp, count = backend.xp, len(nodes.fits)
     labels = Labels(*(xp.empty(size, xp.int32) for size in (count, len(points), 3 * count)))
-    backend.run(_label, points, nodes, segments, xp.zeros(count, xp.int64), labels, noises)
+    backend.run(_label, points, nodes, segments, xp.zeros((count, 2), xp.int64), labels, noises)
     return labels
 
 
 @program
 def learn_noise(team: Team, fits: Records[Fit], votes: Votes, noises: Array) -> None:
     for point in items(team, len(noises)):
-        _note_noise(noises[point], fits, votes.choices[point] if votes.strays[point] < 1 else -1)
-
-
-@routine
-def _note_noise(noise: Array, fits: Records[Fit], row: int) -> None:
-    noise[0], noise[1] = row >= 0, fits[row].log_noise if row >= 0 else 0.0
+        if votes.strays[point] < 1:
+            noises[point, 0], noises[point, 1] = 1.0, fits[votes.choices[point]].log_noise
 
 
 @program
 def _label(
-    team: Team,
-    points: Array,
-    nodes: Nodes,
-    segments: Segments,
-    evidence: Array,
-    labels: Labels,
-    noises: Array,
+    team: Team, points: Array, nodes: Nodes, segments: Segments, sums: Array, labels: Labels, noises: Array
 ) -> None:
-    count = len(evidence)
+    """No point learns more noise than its segment has, or ground would climb into the scrub beside it."""
+    count = len(sums)
     for node in items(team, count):
-        atomic_add(evidence, segments.labels[node], nodes.tallies[node].totals[EVIDENCE])
+        own, totals = sums[segments.labels[node]], nodes.tallies[node].totals
+        atomic_add(own, 0, totals[EVIDENCE])
+        atomic_add(own, 1, totals[VOTERS] * int(GRID * nodes.fits[node].log_noise / 2))
     for node in items(team, count):
         segment = segments.labels[node]
-        labels.of_nodes[node] = segment if evidence[segment] > GRID * c.EVIDENCE else -1
+        labels.of_nodes[node] = segment if sums[segment, 0] > GRID * c.EVIDENCE else -1
         labels.sizes[node] = segments.rows[node].size
         for side in range(2):
             labels.sizes[count + 2 * node + side] = nodes.tallies[node].totals[VOTERS] // 2
     for point in items(team, len(points)):
-        node = nodes.homes[point]
-        own = labels.of_nodes[node] if node >= 0 else -1
-        if own >= 0 and _is_between_sheets(nodes.fits[node], nodes.tallies[node].totals):
+        node, noises[point, 0], noises[point, 1] = nodes.homes[point], 0.0, 0.0
+        segment = labels.of_nodes[node] if node >= 0 else -1
+        labels.of_points[point] = segment
+        if segment >= 0 and _is_between_sheets(nodes.fits[node], nodes.tallies[node].totals):
             fit, local = nodes.fits[node], blank(nodes.fits[node].variances)
             locate(fit.chart, fit.dimension, points[point], local)
-            own = count + 2 * node + (local[len(local) - 1] > 0)
-        labels.of_points[point] = own
-        _note_noise(noises[point], nodes.fits, node if own >= 0 else -1)
+            labels.of_points[point] = count + 2 * node + (local[len(local) - 1] > 0)
+        elif segment >= 0:
+            usual = 2 * (sums[segment, 1] / GRID) / labels.sizes[segment]
+            noises[point, 0], noises[point, 1] = 1.0, min(nodes.fits[node].log_noise, usual)
 
 
 @routine

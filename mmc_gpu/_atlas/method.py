@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.atlas import Atlas, keep_clusters, renumber_choices
+from mmc_gpu._atlas.atlas import Atlas, keep_clusters
 from mmc_gpu._atlas.cells import build_pyramid
 from mmc_gpu._atlas.costs import Fit, Scope
 from mmc_gpu._atlas.fits import fit_parts
@@ -36,7 +36,7 @@ class Segmentation:
 
 
 class Segmenter:
-    """It starts with a vote that only learns the noise. That also tells whether anything is thin."""
+    """It starts with a vote that is blind to size, to learn the noise and whether anything is thin."""
 
     def __init__(self, backend: Backend, points: Array, scope: Scope) -> None:
         xp, (n, d) = backend.xp, points.shape
@@ -48,7 +48,7 @@ class Segmenter:
         patterns = find_patterns(backend, self.pyramid, fits)
         self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.tolerance)
         self.noises = xp.zeros((n, 2), xp.float32)
-        self.first_votes = self._vote(xp.empty(0, xp.int32), c.CAUTION)
+        self.first_votes = self._vote(xp.empty(0, xp.int32), c.SIZE)
 
     def run(self, rule: PathRule) -> Segmentation | None:
         """None if all is clutter."""
@@ -56,17 +56,16 @@ class Segmenter:
         sizes = backend.xp.empty(0, "int32")
         backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
-            nodes = count_votes(backend, points, pyramid.octaves[0], self.ballot, self._vote(sizes, 0.0))
+            nodes = count_votes(backend, pyramid, self.ballot, self._vote(sizes, 0.0))
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
-            # A false merge in the first pass leaves no confined fits that could undo it.
-            segments = merge_nodes(backend, nodes, borders, points.shape[1], 0.0 if turn else c.FIRST_AGREED)
+            segments = merge_nodes(backend, nodes, borders, points.shape[1])
             labels = label(backend, points, nodes, segments, self.noises)
             if turn + 1 < c.PASSES:
                 sizes = labels.sizes
                 self._confine(labels.of_points)
-        kept = keep_clusters(backend, nodes, labels, self.ballot)
+        kept = keep_clusters(backend, nodes, labels, self.ballot, self.scope.smallest)
         return self._finish(*kept, segments.rows) if kept else None
 
     def _vote(self, sizes: Array, caution: float) -> Votes:
@@ -87,7 +86,7 @@ class Segmenter:
     def _finish(self, atlas: Atlas, numbers: Array, segments: Records[Segment]) -> Segmentation:
         backend, pyramid = self.backend, self.pyramid
         votes = vote(backend, pyramid, self.parts, self.means, self.ballot)
-        backend.run(renumber_choices, votes.choices, numbers)
+        votes.choices[:] = numbers[votes.choices]
         fill_with_nearest(backend, atlas.centres, pyramid.points, votes.choices)
         grain, wide = find_grain(backend, pyramid, self.ballot.fits), pyramid.octaves[: WIDE + 1][-1]
         contacts = pyramid.contacts[len(pyramid.points) + wide.first :][: len(wide.near)]

@@ -9,12 +9,11 @@ import numpy as np
 
 from mmc_gpu._arrays.phases import GRID, accumulate, fill
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave
-from mmc_gpu._atlas.constants import NEAR
+from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import Flat, along, find_axes
 from mmc_gpu._atlas.prices import Ballot
-from mmc_gpu._atlas.votes import Votes
+from mmc_gpu._atlas.votes import Votes, share_astray
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Record,
@@ -50,16 +49,14 @@ class Nodes(NamedTuple):
     homes: Array  # the node that each point lies on, or -1
 
 
-def count_votes(backend: Backend, points: Array, cells: Octave, ballot: Ballot, votes: Votes) -> Nodes:
-    """`cells` are those of the finest octave."""
-    xp, (n, d) = backend.xp, points.shape
+def count_votes(backend: Backend, pyramid: Pyramid, ballot: Ballot, votes: Votes) -> Nodes:
+    xp, (n, d) = backend.xp, pyramid.points.shape
     firsts, numbers = xp.empty(len(ballot.fits), xp.int32), xp.zeros(n + 1, xp.int32)
     backend.run(_number, votes, firsts, numbers)
-    count, foliage = int(numbers[n]), xp.empty(n, xp.float32)
+    count = int(numbers[n])
     tables = Records.empty(xp, Fit, count, d), Records.empty(xp, Tally, count, d)
     nodes = Nodes(*tables, xp.empty(count, xp.int32), xp.empty(n, xp.int32))
-    backend.run(_find_foliage, cells, votes.strays, xp.empty((len(cells.near), 2), xp.int32), foliage)
-    backend.run(_tally, points, ballot.fits, votes, firsts, numbers, foliage, nodes)
+    backend.run(_tally, pyramid.points, pyramid.contacts, ballot.fits, votes, firsts, numbers, nodes)
     return nodes
 
 
@@ -76,33 +73,14 @@ def _number(team: Team, votes: Votes, firsts: Array, numbers: Array) -> None:
 
 
 @program
-def _find_foliage(team: Team, cells: Octave, strays: Array, counts: Array, shares: Array) -> None:
-    """The share of the points around each that lie on nothing thin."""
-    offsets, children = cells.children.offsets, cells.children.members
-    for cell in items(team, len(counts)):
-        off = 0
-        for child in range(offsets[cell], offsets[cell + 1]):
-            off += strays[children[child]] >= 1
-        counts[cell, 0], counts[cell, 1] = off, offsets[cell + 1] - offsets[cell]
-    for cell in items(team, len(counts)):
-        off, around = 0, 0
-        for rank in range(NEAR):
-            other = cells.near[cell, rank]
-            if other >= 0:
-                off, around = off + counts[other, 0], around + counts[other, 1]
-        for child in range(offsets[cell], offsets[cell + 1]):
-            shares[children[child]] = off / around
-
-
-@program
 def _tally(
     team: Team,
     points: Array,
+    contacts: Array,
     fits: Records[Fit],
     votes: Votes,
     firsts: Array,
     numbers: Array,
-    foliage: Array,
     nodes: Nodes,
 ) -> None:
     for row in items(team, len(firsts)):
@@ -119,26 +97,24 @@ def _tally(
             if node >= 0 and done >> first - start & 1 == 0:
                 for point in range(first, stop):
                     members |= int(nodes.homes[point] == node) << point - start
-                _add_points(
-                    nodes.tallies[node], nodes.fits[node], points, votes.strays, foliage, start, members
-                )
+                tally = nodes.tallies[node]
+                _add_points(tally, nodes.fits[node], points, contacts, votes.strays, start, members)
                 done |= members
 
 
 @routine
 def _add_points(
-    tally: Tally, fit: Fit, points: Array, strays: Array, foliage: Array, start: int, members: int
+    tally: Tally, fit: Fit, points: Array, contacts: Array, strays: Array, start: int, members: int
 ) -> None:
     """Those from `start` on that have a bit in `members`. In foliage, some fits are thin by chance."""
     own, local, scales, d = blank(tally), blank(fit.variances), blank(fit.variances), len(fit.variances)
-    thinness = -math.log(max(fit.thickness, c.CLEARLY_THIN))
     for a in range(d):
         scales[a] = 1 / _deviation(fit, a)
     for slot in range(RUN):
         if members >> slot & 1:
-            point = start + slot
+            point, foliage = start + slot, c.FOLIAGE * share_astray(contacts[start + slot], strays)
             own.totals[VOTERS] += 1
-            own.totals[EVIDENCE] += int(GRID * (thinness - c.FOLIAGE * foliage[point]))
+            own.totals[EVIDENCE] += int(GRID * (1 - fit.thickness - foliage))
             own.totals[STRAYS] += int(GRID * strays[point])
             own.totals[SQUARES] += int(GRID * strays[point] ** 2)
             for a in range(d):
@@ -171,9 +147,8 @@ def find_extent(extent: Flat, fit: Fit, tally: Tally) -> None:
             extent.centre[x] += tally.sums[a] * share * axes[a, x]
     for a in range(d):
         for b in range(d):
-            covariance = (
-                tally.products[max(a, b), min(a, b)] - tally.sums[a] * share * tally.sums[b]
-            ) * share
+            products = tally.products[max(a, b), min(a, b)]
+            covariance = (products - tally.sums[a] * share * tally.sums[b]) * share
             for x in range(d):
                 for y in range(d):
                     extent.covariance[x, y] += covariance * axes[a, x] * axes[b, y]

@@ -34,12 +34,8 @@ class Moments(NamedTuple):
     @classmethod
     def empty(cls, backend: Backend, count: int, d: int) -> Moments:
         xp = backend.xp
-        return cls(
-            xp.empty((count, d)),
-            xp.empty((count, d, d)),
-            xp.empty(count, xp.float32),
-            xp.empty((count, 2), xp.float32),
-        )
+        logs = xp.empty((count, 2), xp.float32)
+        return cls(xp.empty((count, d)), xp.empty((count, d, d)), xp.empty(count, xp.float32), logs)
 
 
 def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
@@ -133,4 +129,4 @@ def pool_part(
             squares += products[a, b] ** 2
     pooled.spacings[row], least = spacing, spacing**2 + TINY
     pooled.spreads[row, 0] = math.log(trace + least)
-    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.STRIPES * trace + least)
+    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.SLIVER * trace + least)

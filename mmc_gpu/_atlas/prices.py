@@ -47,9 +47,9 @@ def _price(team: Team, octave: Octave, parts: Parts, found: Findings, noises: Ar
         noises[cell, 0], noises[cell, 1] = _add_up(found.noises, octave.children.members, start, stop)
         known, logs = _add_up(found.noises, octave.supports[cell], 0, SUPPORT)
         usual, whole = logs / known if known > 0 else math.inf, octave.first + cell
-        part, size = cell, c.UNCONFINED
+        part, size = cell, c.SMALLEST  # what a fit to no one segment counts as having
         while part >= 0:
-            own = float(found.sizes[parts.labels[part]]) if parts.labels[part] >= 0 else c.UNCONFINED
+            own = found.sizes[parts.labels[part]] if parts.labels[part] >= 0 else c.SMALLEST
             if parts.fits[part] == whole:
                 size = max(size, own)
             else:
@@ -68,22 +68,25 @@ def _add_up(pairs: Array, rows: Array, start: int, stop: int) -> tuple[float, fl
 
 
 @routine
-def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: float, caution: float) -> None:
+def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int, caution: float) -> None:
     """A fit much rougher than its own points have found is mere relief, such as a sheet through a wood.
 
     But a surface is excused if its points are a scan pattern, which tells nothing of the noise.
+    A fit that is smoother than they have found is so by chance, or by its choice of points.
     """
     fit, ballot.prices[row] = ballot.fits[row], math.inf
     if not fit.dimension:
         return
     grade, excuse = fit.grade, pattern if fit.dimension > 1 else 0.0
-    floor = floor_of(grade, ballot.tolerance) + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
+    waived = ballot.tolerance + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
+    floor = max(floor_of(grade, waived), math.exp(usual) - grade.misfit if usual < math.inf else 0.0)
     rougher = (1 - excuse) * max(math.log(grade.noise + TINY) - usual, 0.0) / 2
     relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * excuse - caution
-    cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size)
+    cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size) + c.CURVE * (pattern - excuse)
     if boldness != 0:
         cost -= boldness * math.log(grade.extent / (grade.spacing + TINY))
-    ballot.prices[row], fit.log_noise = math.exp(cost / c.RESIDUAL), math.log(grade.noise + floor)
+    ballot.prices[row] = math.exp(cost / c.RESIDUAL)
+    fit.log_noise = math.log(grade.noise + waived + (c.FINE * grade.spacing) ** 2 + TINY)
     doubt = (1 + c.LUCK / math.sqrt(fit.points)) * (math.exp(relief) if relief > 0 else 1.0)
     fit.thickness = doubt * math.sqrt(grade.noise + least_noise(grade)) / (c.THIN * grade.extent)
     believed = grade.noise * math.exp(-2 * rougher) if rougher > 0 else grade.noise

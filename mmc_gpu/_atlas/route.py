@@ -19,7 +19,6 @@ from mmc_gpu._job import Job
 from mmc_gpu._paths.graph import PathRule
 from mmc_gpu.kernels.programs import Records, Team, atomic_add, integers, items, program
 
-PATH_ANGLE = 25.0  # degrees: the default of `alpha`. Centres zigzag, and agreement does the fine work.
 KINDS = MAX_DIMENSION + 1
 SUMMARY = 64  # points whose fits `settings_` describes
 
@@ -35,11 +34,11 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
     """The model, or None if its clusters hold none of the points, or less than the `needed` share."""
     if not (started := _start(job, space, needed)):
         return None
-    rule = job.options.rule(PathRule(PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
+    rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
     with job.stage("patches"):
         if not (found := started[0].run(rule.in_units_of(space.scale))):
             return None
-        shares, sample = _summary(job.backend, found.atlas.fits, found.votes, c.CLEARLY_THIN)
+        shares, sample = _summary(job.backend, found.atlas.fits, found.votes, c.THIN)
     if shares.sum() < needed:
         return None
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
@@ -54,8 +53,10 @@ def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray
     wanted = {*(options.dimensions or range(1, KINDS))} & {*range(space.room + 1)}
     if not wanted or len(space.points) < c.SUPPORT:
         return None
+    smallest = min(int(options.min_cluster_size or c.SMALLEST), c.SMALLEST)
     # A step of height h lies h / 2 from the flat between its levels.
-    scope = Scope(sum(1 << m for m in wanted), float((options.tolerance or 0) / space.scale / 2) ** 2)
+    tolerance = float((options.tolerance or 0) / space.scale / 2) ** 2
+    scope = Scope(sum(1 << m for m in wanted), tolerance, smallest)
     with job.stage("seeds"):
         segmenter = Segmenter(backend, space.points, scope)
         shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.first_votes, 1.0)

@@ -41,9 +41,7 @@ class Segment(Record):
 class Pool(Record):
     """What the segments that join a host bring to it."""
 
-    scales: Annotated[
-        Any, np.int64, lambda d: (3,)
-    ]  # their size, and the bits of the largest spread and noise
+    scales: Annotated[Any, np.int64, lambda d: (3,)]  # their size; the bits of the most spread and noise
     noise: Annotated[Any, np.int64, lambda d: (1,)]
     shift: Annotated[Any, np.int64, lambda d: (d,)]  # from the host's centre
     products: Annotated[Any, np.int64, lambda d: (d, d)]
@@ -124,19 +122,18 @@ def _refill(host: Segment, of: Pool) -> None:
 
 
 @routine
-def compare(first: Segment, second: Segment, rolling: float) -> tuple[float, float]:
+def compare(first: Segment, second: Segment, is_loose: bool) -> tuple[float, float]:
     """How badly one flat explains both, where 1 is as well as their own do, and the gap along that flat.
 
-    The gap is in standard deviations of the two. Relief counts up to `rolling` deviations of the noise.
+    The gap is in standard deviations of the two. A loose comparison allows for relief, and for pipes.
     """
     this, that, joint = first.extent, second.extent, blank(first.extent)
     d, share = len(joint.centre), second.size / (first.size + second.size)
     for a in range(d):
         for b in range(d):
-            between = share * (that.centre[a] - this.centre[a]) * (that.centre[b] - this.centre[b])
-            joint.covariance[a, b] = (1 - share) * (
-                this.covariance[a, b] + between
-            ) + share * that.covariance[a, b]
+            apart = share * (that.centre[a] - this.centre[a]) * (that.centre[b] - this.centre[b])
+            own = this.covariance[a, b] + apart
+            joint.covariance[a, b] = (1 - share) * own + share * that.covariance[a, b]
     find_axes(joint)
     dimension, gap, first_misfit, second_misfit = min(first.dimension, second.dimension), 0.0, 0.0, 0.0
     for axis in range(d):
@@ -149,19 +146,18 @@ def compare(first: Segment, second: Segment, rolling: float) -> tuple[float, flo
         else:
             first_misfit += near + (apart * share) ** 2
             second_misfit += far + (apart * (1 - share)) ** 2
-    if (
-        first.dimension != second.dimension and rolling > 0
-    ):  # a thin pipe is a surface here and a curve of its girth there
+    relief, girth = c.STRAY**2 if is_loose else 1.0, 0.0
+    if is_loose and first.dimension != second.dimension:  # a thin pipe is a surface here and a curve there
         girth = min(across(this.variances, dimension), across(that.variances, dimension)) + TINY
-        return max(first_misfit, second_misfit) / (c.FLAT * girth), math.sqrt(gap)
-    return max(first_misfit / _allowed(first, rolling), second_misfit / _allowed(second, rolling)), math.sqrt(
-        gap
-    )
+    allowed = _allowed(first, relief, girth)
+    return max(first_misfit / allowed, second_misfit / _allowed(second, relief, girth)), math.sqrt(gap)
 
 
 @routine
-def _allowed(segment: Segment, rolling: float) -> float:
-    """Its noise, and the relief that it has about its own flat, up to a limit: a sphere is no flat."""
-    return c.FLAT * (
-        segment.noise + min(segment.extent.variances[segment.dimension], rolling**2 * segment.noise)
-    )
+def _allowed(segment: Segment, relief: float, girth: float) -> float:
+    """Its noise, and its variance about its own flat up to `relief` times that: a sphere is no flat.
+
+    Few points may underrate those. Many do not, so a small step parts large faces.
+    """
+    own = segment.noise + min(segment.extent.variances[segment.dimension], relief * segment.noise)
+    return (girth if girth > 0 else own) * (1 + c.STRAY * math.sqrt(2 / segment.size))

@@ -19,6 +19,7 @@ class Support(Record):
     count: int
     points: int
     has_cells: bool  # and not single points
+    has_outliers: bool  # along a tangent; they alone would set a bend
     cells: float  # how many of equal weight its parts are worth
     spacing: float
     spreads: Annotated[Any, np.float64, lambda d: (2,)]  # the mean of the parts'

@@ -99,12 +99,8 @@ def _price(team: Team, grown: Segments, near: Array, contacts: Array) -> None:
             remoteness = 1.0 if slot < 0 else 1 + _remoteness(this, that)
             # The cheapest merge moves the fewest points against the geometry. A point's worth settles ties.
             moved = min(this.size, that.size)
-            bid(
-                grown,
-                first,
-                second,
-                c.CONTINUING * moved + (moved * _unevenness(this, that) + 1e-3) * remoteness,
-            )
+            against = c.CREASE * moved * _unevenness(this, that) + 0.01
+            bid(grown, first, second, moved + against * remoteness)
 
 
 @routine
@@ -118,7 +114,7 @@ def _remoteness(first: Segment, second: Segment) -> float:
 @routine
 def _unevenness(first: Segment, second: Segment) -> float:
     """0 if one flat explains both within their noise, and 1 if it is far from doing so."""
-    misfit, _ = compare(first, second, 0.0)
+    misfit, _ = compare(first, second, False)
     return 1 - 1 / (1 + (min(misfit, 1e9) ** 2) ** 2)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Octave, Pyramid
 from mmc_gpu._atlas.charts import locate
-from mmc_gpu._atlas.constants import NEAR
+from mmc_gpu._atlas.constants import COVER, NEAR
 from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import TIED, TINY
 from mmc_gpu._atlas.parts import MOST_PARTS, Parts
@@ -35,7 +35,25 @@ def vote(
         voters = levels[at].following, means[at]
         backend.run(_vote, pyramid.octaves[at], levels[at + 1], picks, ballot, *voters, votes)
         picks = votes.choices
-    return votes
+    strays = xp.empty_like(votes.strays)
+    backend.run(_drop_specks, pyramid.contacts, votes.strays, strays)
+    return Votes(votes.choices, strays)
+
+
+@program
+def _drop_specks(team: Team, contacts: Array, strays: Array, kept: Array) -> None:
+    """A point among strays lies on its fit by chance, as a leaf does in the plane of a roof."""
+    for point in items(team, len(strays)):
+        is_speck = share_astray(contacts[point], strays) > 0.5
+        kept[point] = max(strays[point], 1.0) if is_speck else strays[point]
+
+
+@routine
+def share_astray(contacts: Array, strays: Array) -> float:
+    count = 0
+    for rank in range(1, COVER):
+        count += strays[contacts[rank]] >= 1
+    return count / (COVER - 1)
 
 
 @program

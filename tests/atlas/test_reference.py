@@ -42,7 +42,7 @@ def reference(name):
 @pytest.mark.parametrize("name", SCENES)
 def test_the_labels_are_the_references(device, name):
     method, expected = reference(name)
-    labels = mmc_gpu.cluster(method.points, device=device, min_cluster_size=1)
+    labels = mmc_gpu.cluster(method.points, device=device)
     assert labels.max() > 0
     assert np.array_equal(labels < 0, expected < 0)
     assert datasets.accuracy(expected, labels) == 1

@@ -24,9 +24,10 @@ class Fit:
     noise: float = 0
     misfit: float = 0
 
-    def cost(self, floor=0):
-        misfit = np.sqrt(self.misfit + (c.FLOOR * self.spacing) ** 2 + floor)
-        return np.log(misfit) - c.SIZE * np.log(self.extent) + c.THICK * misfit / self.extent + self.penalty
+    def cost(self, floor=0, least=0):
+        misfit = np.sqrt(max(self.misfit + (c.FLOOR * self.spacing) ** 2 + floor, least))
+        thickness = misfit / self.extent / c.THIN
+        return np.log(misfit) - c.SIZE * np.log(self.extent) + thickness**2 + self.penalty
 
     def locate(self, place):
         """Its coordinates along the fit, and its heights above."""
@@ -77,7 +78,7 @@ def fit(points, spacings, parts, m, is_finest):
     filled = 1
     if not is_finest:
         traces = np.trace(inner, axis1=1, axis2=2)
-        discs = np.sqrt(2 * (traces**2 - (inner**2).sum(axis=(1, 2))).clip(0)) + c.STRIPES * traces
+        discs = np.sqrt(2 * (traces**2 - (inner**2).sum(axis=(1, 2))).clip(0)) + c.SLIVER * traces
         spreads = (discs if m > 1 else traces) + np.square([spacings[part].mean() for part in parts])
         filled = min(c.GAPS**2 * np.exp(weights @ np.log(spreads)) / m * cells ** (2 / m) / variances[0], 1)
     places, within = (
@@ -86,7 +87,7 @@ def fit(points, spacings, parts, m, is_finest):
     )
     kurtosis = weights @ places**4 + 6 * within * (1 - within) + 1.8 * within**2
     even = min(((kurtosis - (weights @ places**3) ** 2).min() - 1) / 0.8, 1)
-    if filled * even <= c.EMPTY:
+    if filled * even <= c.SLIVER:
         return None
     penalty = c.LUCK / np.sqrt(len(members)) - c.STEEP * np.log(np.sqrt(filled) * even)
     extent, spacing = np.sqrt(variances[m - 1]) * filled * even, spacings[members].mean()
@@ -106,7 +107,7 @@ def fit(points, spacings, parts, m, is_finest):
         normals = np.concatenate([-slopes, np.tile(np.eye(len(heights)), (len(parts), 1, 1))], axis=2)
         noises = between + np.einsum("k,kna,kab,knb->n", weights, normals, inner, normals)
         least = noises + (c.EXACT * spacing) ** 2
-        misfit = noises.sum() + between.sum() * (counts.mean() ** c.COHERENCE - 1)
+        misfit = noises.sum() + between.sum() * (np.sqrt(counts.mean()) - 1)
         slenderness = extent / np.sqrt(misfit + (c.FLOOR * spacing) ** 2)
         oddness = max(np.log(least.max() / least.min()) / 2 - c.ROUND, 0)
         odd = (m == 1) * (c.STEEP * oddness + c.LENGTH * np.log(slenderness) - c.CURVE)
@@ -115,6 +116,8 @@ def fit(points, spacings, parts, m, is_finest):
         ), between.sum()
 
     flat, off_flat = graded(np.zeros((len(centre) - m, 1 + m, 1 + m)), 1 + m)
+    if 2 * variances[m] >= variances[m - 1] or kurtosis.max() > 3:
+        return flat
     if cells < (terms := (1 + m) * (2 + m) // 2) + SPARE_CELLS:
         return flat
     roots = np.sqrt(weights)[:, None]

@@ -6,65 +6,76 @@ from itertools import count
 import numpy as np
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.route import PATH_ANGLE
 from mmc_gpu.reference import annular_graph
 from tests.atlas.reference.fits import moments, principal
 
 
 def link(points, octaves, nodes, homes):
-    """For each pair of nodes, the weight of their links, where a short one has 1."""
-    found, fits = [], [node.fit for node in nodes]
-    for octave in octaves:
-        for point, *others in octave.sites[octave.near[:, : c.COVER]]:
-            found += [
-                (homes[point], homes[other], np.linalg.norm(points[point] - points[other]))
-                for other in others
-            ]
-    curves = np.flatnonzero([fit.dimension == 1 for fit in fits])
-    if len(curves) > 1:
-        rule = {"alpha": PATH_ANGLE, "k_plus": 2 * c.SUPPORT, "k_minus": 0, "kappa": c.SUPPORT}
-        paths = annular_graph([fits[node].centre for node in curves], **rule).toarray()
-        for a, b in curves[np.argwhere(np.triu(paths))]:
-            length = np.linalg.norm(chord := fits[a].centre - fits[b].centre)
-            covered = sum(
-                np.sqrt(3 * fit.variances @ (fit.frame @ chord / length) ** 2) for fit in (fits[a], fits[b])
-            )
-            found.append((a, b, max(length - covered, 0)))
+    """For each pair of nodes, the weight of their links, where a short one has 1, and their agreement."""
+    found, fits, meetings = [], [node.fit for node in nodes], {}
+    contacts = [
+        (np.linalg.norm(points[point] - points[other]), point, other)
+        for octave in octaves
+        for point, *others in octave.sites[octave.near[:, : c.COVER]]
+        for other in others
+    ]
+    for length, point, other in sorted(contacts):
+        if (a := homes[point]) != (b := homes[other]) and min(a, b) >= 0:
+            found.append((a, b, length))
+            end = point if fits[a].extent < fits[b].extent else other
+            meetings.setdefault((min(a, b), max(a, b)), points[end])
+    for m in (1, 2, 3):
+        narrow = np.flatnonzero(
+            [fit.dimension == m and (m == 1 or fit.points <= 2 * c.SUPPORT) for fit in fits]
+        )
+        found += [
+            (a, b, gap(fits[a], fits[b]) if m == 1 else np.inf) for a, b in straight_paths(fits, narrow)
+        ]
     weights = Counter()
     for a, b, length in found:
-        if a != b and min(a, b) >= 0:
-            excess = length / (c.REACH * np.sqrt(fits[a].extent * fits[b].extent))
-            weights[min(a, b), max(a, b)] += (
-                (fits[a].dimension == fits[b].dimension) * int(1024 / (1 + excess**8)) / 1024
-            )
-    return weights
+        excess = length / (c.REACH * np.sqrt(fits[a].extent * fits[b].extent))
+        is_alike = fits[a].dimension == fits[b].dimension
+        weights[min(a, b), max(a, b)] += is_alike * int(1024 / (1 + excess**8)) / 1024
+    return {
+        (a, b): weight * np.array([1, weight and agreement(nodes[a], nodes[b], meetings.get((a, b)))])
+        for (a, b), weight in weights.items()
+    }
 
 
-def agreement(first, second):
+def straight_paths(fits, among):
+    if len(among) < 2:
+        return []
+    rule = {"alpha": c.PATH_ANGLE, "k_plus": 2 * c.SUPPORT, "k_minus": 0, "kappa": c.SUPPORT}
+    return among[np.argwhere(np.triu(annular_graph([fits[node].centre for node in among], **rule).toarray()))]
+
+
+def gap(this, that):
+    length = np.linalg.norm(chord := this.centre - that.centre)
+    covered = sum(np.sqrt(3 * fit.variances @ (fit.frame @ chord / length) ** 2) for fit in (this, that))
+    return max(length - covered, 0)
+
+
+def agreement(first, second, meeting):
     this, that, m = first.fit, second.fit, first.fit.dimension
-    meeting = np.average([this.centre, that.centre], axis=0, weights=[that.extent, this.extent])
+    if meeting is None:
+        meeting = np.average([this.centre, that.centre], axis=0, weights=[that.extent, this.extent])
     for _ in range(2):
         (here, along_here), (there, along_there) = this.extend(meeting), that.extend(meeting)
         meeting = (here + there) / 2
     turn = m - (along_here * along_there).sum()
     step = (here - there) @ (np.eye(len(here)) - (along_here + along_there) / 2) @ (here - there)
-    noise = np.sqrt(first.scatter * second.scatter)
-    turn /= np.radians(c.KINK) ** 2 + c.TURN**2 * noise / np.sqrt(
-        this.variances[m - 1] * that.variances[m - 1]
-    )
-    return 1 / (1 + turn + step / (c.STEP**2 * (noise + c.FLOOR**2 * this.spacing * that.spacing)))
+    bias = np.mean([fit.misfit / fit.variances[m - 1] for fit in (this, that)])
+    noise = np.sqrt(first.scatter * second.scatter) + c.FINE**2 * this.spacing * that.spacing
+    return 1 / (1 + turn / (np.radians(c.KINK) ** 2 + c.TURN**2 * bias) + step / (c.STEP**2 * noise))
 
 
 class Segment:
     def __init__(self, places, noise, dimension):
         self.places, self.noise, self.dimension = places, noise, dimension
-        variances, frame = principal(moments(places)[1])
-        self.tangents, across = frame[:dimension], variances[dimension] + 1e-150
-        self.variances = variances
+        self.variances = principal(moments(places)[1])[0]
+        across = self.variances[dimension] + 1e-150
         self.relief = max(1 - 2 * noise / across, 0)
-        self.allowed = c.FLAT * (noise + min(across, c.ROLLING**2 * noise))
-        depth = max(across - noise, 0) + 2 * noise / np.sqrt(len(places))
-        self.thickness = np.sqrt(depth / (variances[dimension - 1] + 1e-150))
+        self.allowed = noise + min(across, c.STRAY**2 * noise)
 
 
 def compare(this, that):
@@ -74,9 +85,10 @@ def compare(this, that):
     m = min(this.dimension, that.dimension)
     allowed = [this.allowed, that.allowed]
     if this.dimension != that.dimension:
-        allowed = [c.FLAT * min(this.variances[m:].sum(), that.variances[m:].sum()) + 1e-150] * 2
+        allowed = [min(this.variances[m:].sum(), that.variances[m:].sum()) + 1e-150] * 2
     misfit = max(
-        (own[:, m:] ** 2).sum(axis=1).mean() / each for own, each in zip((near, far), allowed, strict=True)
+        (own[:, m:] ** 2).sum(axis=1).mean() / each / (1 + c.STRAY * np.sqrt(2 / len(own)))
+        for own, each in zip((near, far), allowed, strict=True)
     )
     empty = (abs(near.mean(axis=0) - far.mean(axis=0)) - 3**0.5 * (near.std(axis=0) + far.std(axis=0))).clip(
         0
@@ -84,27 +96,19 @@ def compare(this, that):
     return misfit, np.sqrt((empty**2 / (near.std(axis=0) * far.std(axis=0) + 1e-150))[:m].sum())
 
 
-def judge(this, that, weight, agreed, least):
+def judge(this, that, weight, agreed):
     """The cost of a merge, which must be below 1, and how sure it is."""
-    threshold = max(least, c.AGREED * (1 - c.TERRAIN * max(this.relief, that.relief)))
-    turn = this.dimension - ((this.tangents @ that.tangents.T) ** 2).sum()
-    is_crease = this.dimension > 1 and turn > (c.CREASE * (this.thickness + that.thickness)) ** 2
-    is_agreed = agreed > threshold * weight and not is_crease
-    is_large = min(len(this.places), len(that.places)) > c.SMALLEST
+    threshold = c.AGREED * (1 - c.TERRAIN * max(this.relief, that.relief))
+    is_large = max(len(this.places), len(that.places)) > c.SMALLEST
     misfit, gap = compare(this, that) if is_large else (np.inf, np.inf)
-    if is_agreed and (weight > 1 or gap < c.REACH):
+    if agreed > threshold * weight and (weight > 1 or gap < c.REACH):
         return threshold - agreed / weight, agreed / weight
-    return misfit if max(this.dimension, that.dimension) > 1 and gap < c.REACH else np.inf, c.AGREED * (
-        1 - c.TERRAIN
-    )
+    may_share_flat = max(this.dimension, that.dimension) > 1 and gap < c.REACH
+    return misfit if may_share_flat else np.inf, c.AGREED * (1 - c.TERRAIN)
 
 
-def merge(points, nodes, homes, weights, least):
+def merge(points, nodes, homes, links):
     """Each node's segment."""
-    links = {
-        (a, b): weight * np.array([1, weight and agreement(nodes[a], nodes[b])])
-        for (a, b), weight in weights.items()
-    }
     labels, noises = np.arange(len(nodes)), np.array([node.scatter for node in nodes])[homes]
     for turn in count(1):
         owners, borders, bids, is_done = np.where(homes >= 0, labels[homes], -1), defaultdict(int), {}, True
@@ -119,9 +123,9 @@ def merge(points, nodes, homes, weights, least):
             smaller, larger = sorted(
                 sides, key=lambda row: (len(segments[row].places), -segments[row].noise, row)
             )
-            cost, sureness = judge(segments[smaller], segments[larger], *sums, least)
+            cost, sureness = judge(segments[smaller], segments[larger], *sums)
             is_done &= not cost < 1
-            if cost < 1 and sureness > c.SURE**turn:
+            if cost < 1 and sureness > 0.5**turn:
                 bids[smaller] = min(bids.get(smaller, (np.inf,)), (cost, larger))
         if is_done:
             return labels

@@ -8,7 +8,7 @@ from mmc_gpu._atlas import constants as c
 from tests.atlas.reference.cells import split_cells, stack_octaves
 from tests.atlas.reference.fits import best_fit, find_patterns
 from tests.atlas.reference.merge import link, merge
-from tests.atlas.reference.votes import offer, vote
+from tests.atlas.reference.votes import offer, share_astray, vote
 
 
 class Method:
@@ -36,10 +36,10 @@ class Method:
                     cell
                 ].keys()
                 if len(present) == 1:
-                    entries = [(whole, max(sizes[present.pop()], c.UNCONFINED))]
+                    entries = [(whole, max(sizes[present.pop()], c.SMALLEST))]
                 else:
                     entries = [
-                        (whole, c.UNCONFINED),
+                        (whole, c.SMALLEST),
                         *((self.fit(levels, at, cell, label), sizes[label]) for label in levels[at][cell]),
                     ]
                 listed[at].append(
@@ -50,15 +50,12 @@ class Method:
     def run(self):
         """A label for each point, or -1."""
         points, octaves, levels, labels = self.points, self.octaves, self.cells, np.full(len(self.points), -1)
-        sizes = {-1: c.UNCONFINED}
-        choices, strays = vote(
-            points, octaves, levels, self.offers(levels, sizes, labels * np.nan, c.CAUTION)
+        sizes = {-1: c.SMALLEST}
+        choices, strays = vote(points, octaves, levels, self.offers(levels, sizes, labels * np.nan, c.SIZE))
+        noises = np.array(
+            [each.log_noise if s < 1 else np.nan for each, s in zip(choices, strays, strict=True)]
         )
-        is_known = strays < 1
-        for turn in range(c.PASSES):
-            noises = np.array(
-                [each.log_noise if known else np.nan for each, known in zip(choices, is_known, strict=True)]
-            )
+        for _ in range(c.PASSES):
             levels = split_cells(octaves, labels)
             offers = self.offers(levels, sizes, noises)
             choices, strays = vote(points, octaves, levels, offers)
@@ -66,12 +63,13 @@ class Method:
             homes = np.array(
                 [nodes.index(each) if stray < 1 else -1 for each, stray in zip(choices, strays, strict=True)]
             )
-            segments = merge(
-                points, nodes, homes, link(points, octaves, nodes, homes), 0 if turn else c.FIRST_AGREED
-            )
-            segments[~self.are_real(nodes, homes, segments)] = -1
+            segments = merge(points, nodes, homes, link(points, octaves, nodes, homes))
+            segments[~self.are_real(nodes, homes, strays, segments)] = -1
             whole = np.where(homes >= 0, segments[homes], -1)
-            (labels, sizes), is_known = self.part_sheets(nodes, homes, strays, whole), whole >= 0
+            labels, sizes = self.part_sheets(nodes, homes, strays, whole)
+            own = np.array([node.log_noise for node in nodes])[homes]
+            usual = np.bincount(whole + 1, own)[whole + 1] / np.bincount(whole + 1)[whole + 1]
+            noises = np.where((whole >= 0) & (labels == whole), np.minimum(own, usual), np.nan)
 
         kept = {
             node: row
@@ -82,26 +80,24 @@ class Method:
             own = strays[homes == at]
             share = ((np.sqrt(np.pi / 2) * c.STRAY * own.sum() + c.SUPPORT) / (len(own) + c.SUPPORT)) ** 2
             scatter = max(share * node.scatter, (c.EXACT * node.fit.spacing) ** 2)
-            node.scatter, node.leeway, node.reach = scatter, max(node.scatter / scatter, 1), c.LAST_BEYOND
+            node.scatter, node.leeway, node.reach = scatter, max(node.scatter / scatter, 1), c.STRAY
+            node.cost *= c.LAST_SAY
         offers = {
             at: [[each for each in cell if each in kept] for cell in cells] for at, cells in offers.items()
         }
         choices, strays = vote(points, octaves, levels, offers)
-        return np.array(
-            [kept[each] if stray < 1 else -1 for each, stray in zip(choices, strays, strict=True)]
-        )
+        labels = np.array([kept[each] if s < 1 else -1 for each, s in zip(choices, strays, strict=True)])
+        return np.where(np.bincount(labels + 1)[labels + 1] >= c.SMALLEST, labels, -1)
 
-    def are_real(self, nodes, homes, segments):
+    def are_real(self, nodes, homes, strays, segments):
         """Whether each node's segment has evidence enough to be more than a thin slice of clutter."""
-        cells, on = self.octaves[1], homes >= 0
-        off, around = (np.bincount(cells.owners, counted)[cells.near].sum(axis=1) for counted in (~on, None))
-        thinness = -np.log(np.maximum([node.thickness for node in nodes], c.CLEARLY_THIN))
-        evidence = thinness[homes] - c.FOLIAGE * (off / around)[cells.owners]
+        thickness, on = np.array([node.thickness for node in nodes])[homes], homes >= 0
+        evidence = 1 - thickness - c.FOLIAGE * share_astray(self.octaves, strays)
         return np.bincount(segments[homes[on]], evidence[on])[segments] > c.EVIDENCE
 
     def part_sheets(self, nodes, homes, strays, labels):
         """A fit whose points all lie equally far from it is between two sheets, which get a label each."""
-        sizes, parted = dict(Counter(labels)) | {-1: c.UNCONFINED}, labels.copy()
+        sizes, parted = dict(Counter(labels)) | {-1: c.SMALLEST}, labels.copy()
         for at, fit in enumerate(node.fit for node in nodes):
             own = np.flatnonzero((homes == at) & (labels >= 0))
             is_wide = (

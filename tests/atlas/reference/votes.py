@@ -41,10 +41,11 @@ def offer(fit, pattern, usual, size, caution):
     excuse = pattern * (fit.dimension > 1)
     rougher = (1 - excuse) * max(np.log(fit.noise + 1e-150) - usual, 0) / 2
     relief = c.STEEP * max(rougher - c.ROUGHER, 0)
-    cost = fit.cost(floor) + relief - c.PRIOR * np.log(size)
+    cost = fit.cost(floor, np.exp(usual) if usual < np.inf else 0) + relief - c.PRIOR * np.log(size)
+    cost += c.CURVE * pattern * (fit.dimension == 1)
     cost -= (c.PATTERN_SIZE * excuse - caution) * np.log(fit.extent / fit.spacing)
     thickness = (1 + c.LUCK / np.sqrt(fit.points)) * np.exp(relief) * np.sqrt(fit.noise + least) / fit.extent
-    log_noise = np.log(fit.noise + floor + (c.FLOOR * fit.spacing) ** 2)
+    log_noise = np.log(fit.noise + floor + (c.FINE * fit.spacing) ** 2)
     return Offer(fit, cost, fit.noise * np.exp(-2 * rougher) + least, thickness / c.THIN, log_noise)
 
 
@@ -61,7 +62,11 @@ def vote(points, octaves, levels, offers):
         picks = chosen
     choices = [each for (each,) in map(dict.values, picks)]
     strays = [each.stray(point) if each else np.inf for each, point in zip(choices, points, strict=True)]
-    return choices, np.array(strays)
+    return choices, np.where(share_astray(octaves, np.array(strays)) > 0.5, np.inf, strays)
+
+
+def share_astray(octaves, strays):
+    return np.mean(strays[octaves[0].near[:, 1:]] >= 1, axis=1)
 
 
 def choose(offers, place):
