@@ -36,7 +36,7 @@ class Segmentation:
 
 
 class Segmenter:
-    """It starts with a vote that is blind to size, to learn the noise and whether anything is thin."""
+    """It starts with a vote that only learns the noise. That also tells whether anything is thin."""
 
     def __init__(self, backend: Backend, points: Array, scope: Scope) -> None:
         xp, (n, d) = backend.xp, points.shape
@@ -48,7 +48,7 @@ class Segmenter:
         patterns = find_patterns(backend, self.pyramid, fits)
         self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.tolerance)
         self.noises = xp.zeros((n, 2), xp.float32)
-        self.first_votes = self._vote(xp.empty(0, xp.int32), c.SIZE)
+        self.first_votes = self._vote(xp.empty(0, xp.int32), True)
 
     def run(self, rule: PathRule) -> Segmentation | None:
         """None if all is clutter."""
@@ -56,7 +56,7 @@ class Segmenter:
         sizes = backend.xp.empty(0, "int32")
         backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
-            nodes = count_votes(backend, pyramid, self.ballot, self._vote(sizes, 0.0))
+            nodes = count_votes(backend, pyramid, self.ballot, self._vote(sizes, False))
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
@@ -68,8 +68,10 @@ class Segmenter:
         kept = keep_clusters(backend, nodes, labels, self.ballot, self.scope.smallest)
         return self._finish(*kept, segments.rows) if kept else None
 
-    def _vote(self, sizes: Array, caution: float) -> Votes:
-        set_prices(self.backend, self.pyramid, self.parts, self.ballot, Findings(self.noises, sizes, caution))
+    def _vote(self, sizes: Array, is_first: bool) -> Votes:
+        set_prices(
+            self.backend, self.pyramid, self.parts, self.ballot, Findings(self.noises, sizes, is_first)
+        )
         return vote(self.backend, self.pyramid, self.parts, self.means, self.ballot)
 
     def _confine(self, labels: Array) -> None:

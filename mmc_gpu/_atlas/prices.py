@@ -27,7 +27,7 @@ class Ballot(NamedTuple):
 class Findings(NamedTuple):
     noises: Array  # (n, 2) whether each point's noise is known, and the log of that
     sizes: Array  # of the segments
-    caution: float  # taken off SIZE
+    is_first: bool  # vote, which is to learn the noise: size counts for nothing, and being a curve for half
 
 
 def set_prices(
@@ -53,9 +53,9 @@ def _price(team: Team, octave: Octave, parts: Parts, found: Findings, noises: Ar
             if parts.fits[part] == whole:
                 size = max(size, own)
             else:
-                _price_fit(ballot, parts.fits[part], ballot.patterns[whole], usual, own, found.caution)
+                _price_fit(ballot, parts.fits[part], ballot.patterns[whole], usual, own, found.is_first)
             part = parts.following[part]
-        _price_fit(ballot, whole, ballot.patterns[whole], usual, size, found.caution)
+        _price_fit(ballot, whole, ballot.patterns[whole], usual, size, found.is_first)
 
 
 @routine
@@ -68,7 +68,7 @@ def _add_up(pairs: Array, rows: Array, start: int, stop: int) -> tuple[float, fl
 
 
 @routine
-def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int, caution: float) -> None:
+def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int, is_first: bool) -> None:
     """A fit much rougher than its own points have found is mere relief, such as a sheet through a wood.
 
     But a surface is excused if its points are a scan pattern, which tells nothing of the noise.
@@ -81,8 +81,10 @@ def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int
     waived = ballot.tolerance + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
     floor = max(floor_of(grade, waived), math.exp(usual) - grade.misfit if usual < math.inf else 0.0)
     rougher = (1 - excuse) * max(math.log(grade.noise + TINY) - usual, 0.0) / 2
-    relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * excuse - caution
-    cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size) + c.CURVE * (pattern - excuse)
+    relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * excuse - c.SIZE * is_first
+    cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size)
+    if fit.dimension == 1:
+        cost += c.CURVE * (pattern + 0.5 * is_first)
     if boldness != 0:
         cost -= boldness * math.log(grade.extent / (grade.spacing + TINY))
     ballot.prices[row] = math.exp(cost / c.RESIDUAL)

@@ -25,7 +25,7 @@ class Method:
         cells = [levels[at - 1][each] for each in self.octaves[at].supports[cell]]
         return best_fit(self.points, self.spacings, cells, label, at == 1)
 
-    def offers(self, levels, sizes, noises, caution=0):
+    def offers(self, levels, sizes, noises, is_first=False):
         """What each cell of each octave puts on the ballot: its fit to all points, and those of its parts."""
         listed = {at: [] for at in self.whole}
         for at, fits in self.whole.items():
@@ -43,7 +43,7 @@ class Method:
                         *((self.fit(levels, at, cell, label), sizes[label]) for label in levels[at][cell]),
                     ]
                 listed[at].append(
-                    [offer(fit, self.patterns[at][cell], usual, size, caution) for fit, size in entries]
+                    [offer(fit, self.patterns[at][cell], usual, size, is_first) for fit, size in entries]
                 )
         return listed
 
@@ -51,7 +51,9 @@ class Method:
         """A label for each point, or -1."""
         points, octaves, levels, labels = self.points, self.octaves, self.cells, np.full(len(self.points), -1)
         sizes = {-1: c.SMALLEST}
-        choices, strays = vote(points, octaves, levels, self.offers(levels, sizes, labels * np.nan, c.SIZE))
+        choices, strays = vote(
+            points, octaves, levels, self.offers(levels, sizes, labels * np.nan, is_first=True)
+        )
         noises = np.array(
             [each.log_noise if s < 1 else np.nan for each, s in zip(choices, strays, strict=True)]
         )

@@ -33,7 +33,7 @@ class Offer:
         return np.sqrt(above / self.leeway) if beyond < 1 and self.thickness < 1 else np.inf
 
 
-def offer(fit, pattern, usual, size, caution):
+def offer(fit, pattern, usual, size, is_first):
     """`usual` is the mean log of the noise that the points around have found."""
     if not fit:
         return None
@@ -42,8 +42,8 @@ def offer(fit, pattern, usual, size, caution):
     rougher = (1 - excuse) * max(np.log(fit.noise + 1e-150) - usual, 0) / 2
     relief = c.STEEP * max(rougher - c.ROUGHER, 0)
     cost = fit.cost(floor, np.exp(usual) if usual < np.inf else 0) + relief - c.PRIOR * np.log(size)
-    cost += c.CURVE * pattern * (fit.dimension == 1)
-    cost -= (c.PATTERN_SIZE * excuse - caution) * np.log(fit.extent / fit.spacing)
+    cost += c.CURVE * (pattern + is_first / 2) * (fit.dimension == 1)
+    cost -= (c.PATTERN_SIZE * excuse - c.SIZE * is_first) * np.log(fit.extent / fit.spacing)
     thickness = (1 + c.LUCK / np.sqrt(fit.points)) * np.exp(relief) * np.sqrt(fit.noise + least) / fit.extent
     log_noise = np.log(fit.noise + floor + (c.FINE * fit.spacing) ** 2)
     return Offer(fit, cost, fit.noise * np.exp(-2 * rougher) + least, thickness / c.THIN, log_noise)
