@@ -15,9 +15,9 @@ THIN = 0.36  # [0.36, 0.39] noise over extent, from which a fit is no curve or s
 CURVE = 1.63  # [1.63, 1.75] taken off for a curve, so that a handful of wires is no sheet,
 LENGTH = 0.22  # [0.18, 0.22] less this per log of its slenderness, or a long scan line outvotes its wall
 BEND = 0.54  # [0.48, 0.6] to each tangent, for a bend; or quadratics would round off every ridge
-LUCK = 1.5  # [1.2, 1.6] over the root of a fit's points: the best of many small fits is thin by chance
+LUCK = 1.6  # [1.2, 1.6] over the root of a fit's points: the best of many small fits is thin by chance
 FLOOR = 0.065  # [0.065, 0.08] spacings of misfit that mean nothing for the choice of a fit,
-FINE = 0.026  # [0.022, 0.04] and those that mean nothing as noise or as a step
+FINE = 0.03  # [0.022, 0.04] and those that mean nothing as noise or as a step
 STEEP = 1.7  # [1.3, 2.2] per log of how far a fit is past GAPS, ROUND or ROUGHER, or from an even spread
 GAPS = 1.2  # [narrow] how much wider a fit may be than its cells, laid side by side
 SLIVER = 0.15  # [0.1, 0.22] the least that a fit must fill of its extent, and what a line fills of its cell
@@ -32,17 +32,17 @@ PATTERN_SIZE = 0.31  # [0.2, 0.45] added to SIZE there
 # A point's vote
 STRAY = 4.0  # [3.6, 4.5] deviations from which something is no chance, such as a point's height over its fit
 BEYOND = 6.3  # [5.3, 7.5] deviations along a fit that it reaches, until the last vote
-RESIDUAL = 3.7  # [3.2, 3.9] the weight of both distances in a point's cost, as in Student's density
+RESIDUAL = 3.6  # [3.2, 3.9] the weight of both distances in a point's cost, as in Student's density
 LAST_SAY = 0.33  # [0.15, 0.6] that of a fit's cost in the last vote, or wide faces take the edges of narrow
 PRIOR = 0.17  # [0.12, 0.23] per log of the points in a fit's segment, so that scraps give way
-ROUGHER = 0.6  # [0.45, 0.7] the log of a fit's noise over its points' own, from which it is relief
+ROUGHER = 0.55  # [0.45, 0.7] the log of a fit's noise over its points' own, from which it is relief
 TWO_SHEETS = 0.95  # [0.93, 0.97] mean height over its RMS, which is 0.8 for noise and 1 for two sheets
 
 # Links and merges
-KINK = 4.5  # [4.3, 6.5] degrees between two exact fits at which agreement halves
+KINK = 5.3  # [4.3, 6.5] degrees between two exact fits at which agreement halves
 TURN = 0.9  # [0.75, 1.15] the same in radians, over the fits' own thickness
 STEP = 2.5  # [2.5, 3] the same for a step, in deviations of the noise
-REACH = 2.0  # [1.7, 2.1] the widest gap within a cluster, in units of what lies beside it
+REACH = 2.1  # [1.7, 2.1] the widest gap within a cluster, in units of what lies beside it
 AGREED = 0.43  # [0.37, 0.43] the mean agreement along a border from which two faces merge
 TERRAIN = 0.81  # [0.77, 0.85] the share of that which is waived for what is not flat, since ground has kinks
 CREASE = 16.0  # [8, 32] with a count: how many times a crease outweighs a smooth border

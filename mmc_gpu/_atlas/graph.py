@@ -28,6 +28,7 @@ def cell_graph(
     tree = tree_over(backend, rows[sites])
     near = nearest(backend, tree, tree.points, c.SUPPORT)[0]
     backend.run(_weigh, atlas, points[sites], choices[sites], near, weights := xp.empty(near.shape))
+    weights /= weights.mean(axis=1, keepdims=True)  # a fit that suits none around it is no cut of its own
     heads = xp.repeat(xp.arange(len(sites), dtype=xp.int32), c.SUPPORT)
     graph = symmetric_graph(backend, len(sites), heads, near.ravel(), weights.ravel())
     return nearest(backend, tree, rows, 1)[0][:, 0], points[sites], graph
@@ -43,6 +44,5 @@ def _weigh(team: Team, atlas: Atlas, sites: Array, choices: Array, near: Array, 
             meeting = blank(this.variances)
             for a in range(len(meeting)):
                 meeting[a] = (sites[node, a] + sites[near[node, rank], a]) / 2
-            # A fit that suits none around it must not be a cut of its own, so the discount has a limit.
             strained = strain(this, that, meeting) if this.dimension == that.dimension else 1.0
             weights[node, rank] = 1 / (1 + c.CREASE * min(strained, 1.0))

@@ -7,7 +7,7 @@ import math
 from mmc_gpu._arrays.pairs import Pairs, follow
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, key_of
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.flats import TIED, TINY
+from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
@@ -74,8 +74,7 @@ def _relief(segment: Segment) -> float:
 def bid(segments: Segments, first: int, second: int, cost: float) -> None:
     """Only the smaller side moves, so a scrap never bridges two large segments. Of equals, the noisier."""
     this, that = segments.rows[first], segments.rows[second]
-    is_tied = max(this.noise, that.noise) < TIED * min(this.noise, that.noise)
-    is_noisier = first < second if is_tied else this.noise > that.noise
+    is_noisier = key_of(-this.noise, first) < key_of(-that.noise, second)  # a total order, so no cycle
     if this.size < that.size or (this.size == that.size and is_noisier):
         atomic_min(segments.bids, first, key_of(cost, second))
     else:
