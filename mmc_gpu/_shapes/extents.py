@@ -18,7 +18,7 @@ from mmc_gpu._shapes.samples import SAMPLE, Tile, take_samples
 from mmc_gpu._shapes.surfaces import fit_chart
 from mmc_gpu.kernels.programs import Records, Team, floats, items, program, routine, width
 
-TILE = 32  # points, at least
+TILE = 42  # points, at least: seven to each term of a quadric, or noise tilts the normals at its rim
 GRAINS = 2.5  # to a tile, at least, so that it spans several scan lines
 STEPS = 2**24  # in one tile, for a running total that does not round
 # A tile's length or area over the product of its standard deviations: exact for an even stretch, and about
