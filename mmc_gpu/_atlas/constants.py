@@ -1,6 +1,6 @@
 """The tuning constants for curves and surfaces. A *spacing* is a point's mean distance from its contacts.
 
-In brackets is a range at whose ends the scores are as good as they are from one sample of a scan to another.
+In brackets is a range, tried for each alone, over which the scores move about as much as they do by chance.
 """
 
 # Scales and passes
