@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mmc_gpu._backends import Array, Backend, Sparse
-from mmc_gpu._backends.arrays import on_device
+from mmc_gpu._backends.arrays import is_sparse_matrix, on_device
 from mmc_gpu._backends.portable import Portable
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._cloud.gaps import part_at_gaps
-from mmc_gpu._cloud.prepare import Cloud, prepare
+from mmc_gpu._cloud.prepare import Cloud, prepare_weighted
+from mmc_gpu._cloud.sparse import axes_of, on_axes
 from mmc_gpu._job import Job
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
@@ -26,6 +27,7 @@ from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._shapes.fitted import clusters_of, point_offsets
 from mmc_gpu._shapes.segments import Clusters, Segments, describe
 from mmc_gpu._spectral.spectral import spectrum
+from mmc_gpu._summaries import find_duplicates, find_exemplars, find_levels
 
 PAPER_PARAMETERS = (*COUNTS, *RADII, "alpha")
 
@@ -90,6 +92,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     n_clusters_ : int
     probabilities_ : array of shape (n,)
         How firmly each point belongs to its cluster, from 0 to 1. Clutter has 0.
+    levels_ : int32 array of shape (levels, n)
+        Nested clusterings from coarse to fine, one of which is `labels_`.
+    exemplars_ : array of shape (n_clusters_, 5)
+        The rows that are most typical of each cluster, padded with -1.
+    duplicates_ : array of shape (n,)
+        Each row's group of copies and near-copies, or -1.
     segments_ : structured NumPy array of shape (n_clusters_,)
         Each cluster's `label`, `size`, `dimension`, `centroid`, `normal`, `direction` and `residual` from its
         best flat; its `shape` and `shape_residual`; and its `radius`, `centre`, `length`, `area`, `slope`,
@@ -161,27 +169,32 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster X, of shape (n, d), on the host or on a GPU. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, of shape (n, d), on the host or on a GPU. `y` is ignored.
+
+        Sparse X is first reduced to 256 axes. A row counts as `sample_weight` copies of itself.
+        """
         options = self._checked_options()
-        is_graph = options.affinity == "precomputed"
-        like = X.data if is_graph and on_device(getattr(X, "data", None)) else X  # a cupyx matrix
+        like = X.data if is_sparse_matrix(X) and on_device(getattr(X, "data", None)) else X  # a cupyx matrix
         with select_backend(self.device, like) as backend:
-            job = Job(backend, options, self.verbose)
-            if is_graph:
-                model = run_on_graph(job, X)
-                cloud = Cloud.of_nodes(backend, len(model.nodes(backend)))
+            job, axes = Job(backend, options, self.verbose), None
+            if options.affinity == "precomputed":
+                cloud, model = run_on_graph(job, X, sample_weight)
+                _check_room(options.n_clusters, cloud)
             else:
                 with job.stage("prepare"):
-                    cloud = prepare(backend, X, self.metric)
-            _check_room(options.n_clusters, cloud)
-            self._options, self._cloud, self._model = options, cloud, model if is_graph else run(job, cloud)
+                    cloud = prepare_weighted(
+                        backend, on_axes(X, axes := axes_of(X)), self.metric, sample_weight
+                    )
+                _check_room(options.n_clusters, cloud)
+                cloud, model = run(job, cloud)
+            self._options, self._cloud, self._model, self._axes = options, cloud, model, axes
             with job.stage(self._model.cut_stage):
                 self._labels, self.n_clusters_ = self._cut(backend, options.n_clusters)
             self.labels_ = backend.deliver(self._labels.take(cloud.inverse), like)
         validate_data(self, X, skip_check_array=True)
         self._derived: dict[str, Any] = {}
-        self.n_features_in_ = len(cloud.centre) or len(cloud.inverse)
+        self.n_features_in_ = (len(cloud.centre) or len(cloud.inverse)) if axes is None else len(axes)
         self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
         self.settings_ = self._model.settings
         for name in PAPER_PARAMETERS:
@@ -192,6 +205,22 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def probabilities_(self, backend: Backend) -> Array:
         firmness = self._model.firmness(backend, self._labels) * (self._labels >= 0)
         return backend.deliver(firmness[self._cloud.inverse], like=self.labels_)
+
+    @_on_demand
+    def levels_(self, backend: Backend) -> Array:
+        levels = find_levels(backend, self._cloud, self._model, self._labels, self.n_clusters_)
+        return backend.deliver(levels, like=self.labels_)
+
+    @_on_demand
+    def exemplars_(self, backend: Backend) -> Array:
+        rows = find_exemplars(backend, self._cloud, self._model, self._labels, self.n_clusters_)
+        return backend.deliver(rows, like=self.labels_)
+
+    @_on_demand
+    def duplicates_(self, backend: Backend) -> Array:
+        if self._options.affinity == "precomputed":
+            raise NoMeaningError("duplicates_ needs points, and this model was fitted to a graph.")
+        return backend.deliver(find_duplicates(Job(backend, self._options), self._cloud), like=self.labels_)
 
     @property
     def segments_(self) -> np.ndarray:
@@ -266,7 +295,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         if options.affinity == "precomputed":
             raise ValueError("predict needs points, and this model was fitted to a graph.")
         with self._own_backend() as backend:
-            xp, points = backend.xp, cloud.transform(backend, X)
+            xp, points = backend.xp, cloud.transform(backend, on_axes(X, self._axes))
             if hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
             nearest, squared = (
@@ -309,7 +338,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.sparse = self.affinity == "precomputed"
+        tags.input_tags.pairwise, tags.input_tags.sparse = self.affinity == "precomputed", True
         return tags
 
     def _own_backend(self) -> AbstractContextManager[Backend]:
@@ -339,7 +368,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
             if options.max_gap is not None:
                 labels = part_at_gaps(backend, cloud.points, labels, options.max_gap / cloud.scale)
-        return rank_by_size(backend, labels, cloud.inverse, smallest)
+        return rank_by_size(backend, labels, cloud, smallest)
 
 
 def _check_room(count: int | None, cloud: Cloud) -> None:
@@ -351,7 +380,13 @@ def _check_room(count: int | None, cloud: Cloud) -> None:
 
 
 def cluster(
-    X: Any, n_clusters: int | None = None, *, device: str = "auto", random_state: Any = 0, **options: Any
+    X: Any,
+    n_clusters: int | None = None,
+    *,
+    sample_weight: Any = None,
+    device: str = "auto",
+    random_state: Any = 0,
+    **options: Any,
 ) -> Array:
     """Label each row of X, of shape (n, d), with the curve or surface it lies on.
 
@@ -368,4 +403,4 @@ def cluster(
     """
     return MultiManifoldClustering(
         n_clusters, device=device, random_state=random_state, **options
-    ).fit_predict(X)
+    ).fit_predict(X, sample_weight=sample_weight)

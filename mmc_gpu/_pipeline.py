@@ -10,35 +10,33 @@ from mmc_gpu._backends import Array
 from mmc_gpu._cloud.graphs import checked_edges
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._cloud.projection import LEVEL, MAX_AXES, leading_axes, probe, space_of
-from mmc_gpu._cloud.reach import Reach
+from mmc_gpu._cloud.validation import checked_weights
 from mmc_gpu._job import Job, Model
 from mmc_gpu._paths.graph import PathRule, annular_edges
-from mmc_gpu._search.neighbors import nearest_others
 from mmc_gpu._spectral.affinity import (
-    MOST_NEIGHBORS,
-    REACHES,
-    neighbor_count,
-    neighbor_graph,
     symmetric_graph,
 )
-from mmc_gpu._spectral.model import SMALLEST, GraphModel
 from mmc_gpu._tangents.route import read_tangents
+from mmc_gpu._themes.model import GraphModel
+from mmc_gpu._themes.route import find_places, read_themes
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
-PATCH_BYTES, PATH_BYTES, NEIGHBOR_BYTES = 600, 1500, 1500
+PATCH_BYTES, PATH_BYTES = 600, 1500
 # The share of a cloud that must be thin. Beyond three dimensions, the rest is other classes.
 IN_SPACE, IN_EMBEDDINGS = 0.5, 0.7
 CHARTED = 1000  # points that curved charts need; flats do better with fewer
 
 
-def run(job: Job, cloud: Cloud) -> Model:
+def run(job: Job, cloud: Cloud) -> tuple[Cloud, Model]:
+    """The model, and the cloud of its points, in which near-copies may have become one."""
     if job.options.affinity == "neighbors":
-        return _by_neighbors(job, cloud, _neighbor_lists(job, cloud))
+        cloud, lists = find_places(job, cloud)
+        return cloud, read_themes(job, cloud, lists)
     with job.stage("prepare"):
         basis = leading_axes(job.backend, cloud.points)
     if job.options.affinity == "path":
         sample = space_of(job.backend, cloud, basis, probe(cloud.points))
-        return _by_paths(job, cloud, thin_dimension(job, sample, IN_SPACE / 2))
+        return cloud, _by_paths(job, cloud, thin_dimension(job, sample, IN_SPACE / 2))
 
     # The atlas goes first where its few axes hold the whole cloud, or where the options speak of it.
     options, axes = job.options, cloud.points.shape[1] if basis is None else basis.shape[1]
@@ -47,20 +45,22 @@ def run(job: Job, cloud: Cloud) -> Model:
         basis is None or axes <= 3 or (axes < MAX_AXES and len(cloud.points) >= CHARTED) or is_for_atlas
     )
     if is_whole and (model := _by_atlas(job, cloud, basis)):
-        return model
-    lists, model = _neighbor_lists(job, cloud), None
+        return cloud, model
+    (cloud, lists), model = find_places(job, cloud), None
     if axes > 3 and not is_for_atlas:
         with job.stage("tangents"):
             model = read_tangents(job.backend, cloud, *lists, options)
-    return model or (None if is_whole else _by_atlas(job, cloud, basis)) or _by_neighbors(job, cloud, lists)
+    model = model or (None if is_whole else _by_atlas(job, cloud, basis))
+    return cloud, model or read_themes(job, cloud, lists, basis)
 
 
-def run_on_graph(job: Job, X: Any) -> Model:
+def run_on_graph(job: Job, X: Any, sample_weight: Any) -> tuple[Cloud, Model]:
     backend = job.backend
     with job.stage("graph"):
         n, *edges = checked_edges(backend, X)
+        cloud = Cloud.of_nodes(backend, n, checked_weights(backend, sample_weight, n))
         graph = symmetric_graph(backend, n, *edges)
-    return GraphModel(graph, {"model": "precomputed"}, None, backend.xp.ones(n), job.options)
+    return cloud, GraphModel(graph, {"model": "precomputed"}, None, cloud.copies(backend), job.options)
 
 
 def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
@@ -85,28 +85,6 @@ def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
             job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)), needed
         )
     return model
-
-
-def _neighbor_lists(job: Job, cloud: Cloud) -> tuple[Array, Array]:
-    backend, options, n = job.backend, job.options, len(cloud.points)
-    k = min(options.n_neighbors or MOST_NEIGHBORS, n - 1)
-    require_memory(backend, n, NEIGHBOR_BYTES * max(k / MOST_NEIGHBORS, 1))
-    with job.stage("graph"):
-        return nearest_others(backend, cloud.points, k, options.neighbors)
-
-
-def _by_neighbors(job: Job, cloud: Cloud, lists: tuple[Array, Array]) -> Model:
-    backend, options, n = job.backend, job.options, len(cloud.points)
-    size: float | None = options.n_clusters and n / int(options.n_clusters)
-    if (options.min_cluster_size or SMALLEST) < SMALLEST:  # long lists would drown such groups
-        size = 2 * SMALLEST
-    k, reach = neighbor_count(n, size)
-    if options.n_neighbors:
-        k, reach = lists[0].shape[1], max(1.0, options.n_neighbors / REACHES)
-    with job.stage("graph"):
-        graph, limits = neighbor_graph(backend, *lists, k, reach), Reach.of(backend, *lists)
-    settings = {"model": "neighbors", "n_neighbors": k}
-    return GraphModel(graph, settings, cloud.points, cloud.copies(backend), options, limits)
 
 
 def _by_paths(job: Job, cloud: Cloud, dimension: int) -> Model:

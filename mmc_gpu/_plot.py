@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mmc_gpu import _plot_themes as themes
 from mmc_gpu._colors import label_colors
 from mmc_gpu._extras import require
 from mmc_gpu.io._safety import check_writable, replacing
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 MOST_POINTS = 300_000  # about as many as a panel has pixels to show
-MOST_VALUES = 10_000_000  # bounds the time to project wide embeddings
 PANEL_INCHES, DPI = 7, 130
 INK = 250_000  # the area of all dots together, in square points: enough to close a surface
 DOT_AREAS = (0.5, 20)
@@ -27,13 +28,20 @@ AZIMUTH, ELEVATION = np.radians([-25, 30])
 STRAY_SHARE = 0.001  # of the points, at either end of an axis, that may be left outside the frame
 
 
-def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None, outlines: Any = None) -> Figure:
+def plot(
+    X: Any,
+    labels: Any,
+    path: str | PathLike[str] | None = None,
+    outlines: Any = None,
+    *,
+    names: Sequence[str] | None = None,
+) -> Figure:
     """Draw points (n, d) in the colours of their labels (n,), clutter in grey, and return the figure.
 
-    3-D points are shown from above and from an angle, and embeddings on their first principal axes. Of a
-    large cloud a random 300,000 points are drawn. With `path` (PNG, JPEG, PDF or SVG) the picture is saved;
-    without, it is a pyplot figure, which a notebook or `plt.show()` displays. A model's `outlines_` are
-    drawn over the points if they are given.
+    A random 300,000 3-D points are shown from above and from an angle, with a model's `outlines_` if they are
+    given. Of embeddings, 3,000 are shown on a t-SNE map, beside a list of the largest clusters with any
+    `names`, one to a label. With `path` (PNG, JPEG, PDF or SVG) the picture is saved; without, it is a pyplot
+    figure, which a notebook or `plt.show()` displays.
 
     >>> mmc_gpu.plot(X, mmc_gpu.cluster(X), "clusters.png")  # doctest: +SKIP
     """
@@ -41,22 +49,35 @@ def plot(X: Any, labels: Any, path: str | PathLike[str] | None = None, outlines:
     if X.ndim != 2 or labels.shape != X.shape[:1] or not X.size:
         raise ValueError(f"Expected points (n, d) and labels (n,), got {X.shape} and {labels.shape}.")
     check_picture(path)
+    if names is not None and len(names) <= labels.max():
+        raise ValueError(f"Expected a name for each label up to {labels.max()}, got {len(names)} names.")
     points, shown = _sample(X, labels)
-    if outlines is not None:
-        points = np.r_[points, _vertices(outlines)[:, : X.shape[1]]]
-    points -= np.median(points[: len(shown)], axis=0)
-    views = _views(points / (np.abs(points[: len(shown)]).max() or 1))
-    figure = _new_figure(len(views), managed=path is None)
-    for panel, (title, view) in enumerate(views.items(), start=1):
-        axes = figure.add_subplot(1, len(views), panel, title=title)
-        _draw(axes, view[: len(shown)], shown)
-        axes.plot(*view[len(shown) :, :2].T, color="black", linewidth=0.7, scalex=False, scaley=False)
+    figure = _new_figure(1 if X.shape[1] < 3 else 2, managed=path is None)
+    if X.shape[1] > 3:
+        axes, places = figure.add_subplot(1, 2, 1, title="t-SNE map"), themes.map_of(points)
+        _draw(axes, places, shown)
+        themes.number_clusters(axes, places, shown)
+        themes.list_clusters(figure.add_subplot(1, 2, 2, title="largest clusters"), labels.astype(int), names)
+    else:
+        _draw_views(figure, points, shown, outlines)
     clusters = len(np.unique(labels[labels >= 0]))
     figure.suptitle(f"{len(X):,} points in {clusters:,} cluster{'s' * (clusters != 1)}")
     if path is not None:
         with replacing(Path(path)) as stream:
             figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=DPI)
     return figure
+
+
+def _draw_views(figure: Figure, points: np.ndarray, labels: np.ndarray, outlines: Any) -> None:
+    n = len(labels)
+    if outlines is not None:
+        points = np.r_[points, _vertices(outlines)[:, : points.shape[1]]]
+    points -= np.median(points[:n], axis=0)
+    views = _views(points / (np.abs(points[:n]).max() or 1))
+    for panel, (title, view) in enumerate(views.items(), start=1):
+        axes = figure.add_subplot(1, len(views), panel, title=title)
+        _draw(axes, view[:n], labels)
+        axes.plot(*view[n:, :2].T, color="black", linewidth=0.7, scalex=False, scaley=False)
 
 
 def can_draw() -> bool:
@@ -76,7 +97,7 @@ def _on_host(array: Any) -> np.ndarray:
 
 def _sample(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Random rows with coordinates."""
-    count = min(len(X), MOST_POINTS, max(1, MOST_VALUES // X.shape[1]))
+    count = min(len(X), MOST_POINTS if X.shape[1] <= 3 else themes.MOST_POINTS)
     rows = np.random.default_rng(0).choice(len(X), count, replace=False)
     rows = rows[np.isfinite(X[rows]).all(axis=1)]
     if not len(rows):
@@ -98,15 +119,9 @@ def _views(points: np.ndarray) -> dict[str, np.ndarray]:
     """Titles, and the points as right, up and towards the viewer."""
     if points.shape[1] < 3:
         return {"": np.pad(points, ((0, 0), (0, 3 - points.shape[1])))}
-    if points.shape[1] == 3:
-        right = np.array([np.cos(AZIMUTH), np.sin(AZIMUTH), 0])
-        up = np.array([-right[1] * np.sin(ELEVATION), right[0] * np.sin(ELEVATION), np.cos(ELEVATION)])
-        return {"from above": points, "from an angle": points @ np.array([right, up, np.cross(right, up)]).T}
-    from sklearn.utils.extmath import randomized_svd
-
-    left, scales, _ = randomized_svd(points - points.mean(axis=0), 4, random_state=0)
-    axes = np.pad(left * scales, ((0, 0), (0, 4 - len(scales))))
-    return {"principal axes 1 and 2": axes[:, :3], "principal axes 3 and 4": axes[:, [2, 3, 0]]}
+    right = np.array([np.cos(AZIMUTH), np.sin(AZIMUTH), 0])
+    up = np.array([-right[1] * np.sin(ELEVATION), right[0] * np.sin(ELEVATION), np.cos(ELEVATION)])
+    return {"from above": points, "from an angle": points @ np.array([right, up, np.cross(right, up)]).T}
 
 
 def _new_figure(panels: int, managed: bool) -> Figure:

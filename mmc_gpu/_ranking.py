@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
+from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import count_labels
 from mmc_gpu._backends import Array, Backend
+from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu.kernels.programs import Team, program
 
 
-def rank_by_size(backend: Backend, labels: Array, inverse: Array, smallest: int) -> tuple[Array, int]:
-    """Labels by falling size, or -1 if small, and their count. `inverse` gives the point of each row of X."""
+def rank_by_size(backend: Backend, labels: Array, cloud: Cloud, smallest: float) -> tuple[Array, int]:
+    """The points' labels by falling size, or -1 if small, and their count."""
     xp, labels = backend.xp, labels.astype("int32", copy=False)
     counts = xp.empty(int(labels.max()) + 2, xp.int32)
-    backend.run(_count, labels.take(inverse), counts)
+    if cloud.weights is None:
+        backend.run(_count, labels.take(cloud.inverse), counts)
+    else:
+        counts = Groups(backend, labels.take(cloud.inverse), len(counts)).sum(cloud.weights)
     sizes = backend.to_host(counts)
-    order = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= smallest)]
+    order = np.argsort(-sizes, kind="stable")[: np.sum((sizes >= smallest) & (sizes > 0))]
     numbers = np.full(len(sizes), -1, np.int32)
     numbers[order] = np.arange(len(order))
     return xp.asarray(numbers).take(labels), len(order)

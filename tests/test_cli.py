@@ -114,7 +114,7 @@ def test_the_estimators_errors_and_ctrl_c_get_one_line(run, monkeypatch):
     status, _, err = run("cluster in.laz -k 5000 -o out.laz")
     assert status == 1 and err.startswith("mmc-gpu: ") and err.count("\n") == 1
 
-    def interrupt(*arguments):
+    def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(mmc_gpu.MultiManifoldClustering, "fit", interrupt)
@@ -122,7 +122,7 @@ def test_the_estimators_errors_and_ctrl_c_get_one_line(run, monkeypatch):
 
 
 def test_an_eigensolver_that_does_not_converge_gets_one_line(run, monkeypatch):
-    def stall(*arguments):
+    def stall(*arguments, **options):
         raise ConvergenceError("The eigensolver did not converge.")
 
     monkeypatch.setattr(mmc_gpu.MultiManifoldClustering, "fit", stall)

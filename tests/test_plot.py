@@ -8,7 +8,8 @@ image = pytest.importorskip("matplotlib.image")
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3, 4, 50])
-def test_the_picture_shows_each_label_despite_gaps_and_a_far_stray(tmp_path, dimensions):
+def test_the_picture_shows_each_label_despite_gaps_and_a_far_stray(tmp_path, monkeypatch, dimensions):
+    monkeypatch.setattr(_plot.themes, "MOST_POINTS", 300)
     labels = np.arange(3000) % 3 - 1
     X = np.random.default_rng(0).normal(size=(3000, dimensions)) + 8.0 * labels[:, None] + 5e6
     X[0], X[1] = np.nan, 6e6
@@ -28,3 +29,10 @@ def test_a_large_cloud_is_sampled(tmp_path, monkeypatch):
 def test_labels_must_match_the_points():
     with pytest.raises(ValueError, match=r"\(5, 3\) and \(4,\)"):
         _plot.plot(np.ones((5, 3)), np.ones(4))
+
+
+@pytest.mark.parametrize("X", [np.ones((1, 8)), np.ones((50, 8)), np.eye(5), np.eye(40)], ids=len)
+def test_tiny_and_degenerate_embeddings_are_drawn(tmp_path, X):
+    figure = _plot.plot(X, np.zeros(len(X)), tmp_path / "out.png", names=["all"])
+    assert len(figure.axes[0].collections[0].get_offsets()) == len(X)
+    assert [text.get_text() for text in figure.axes[1].texts] == [" all"]

@@ -40,7 +40,7 @@ _ROLLED, _MOST_UNROLLED = "#pragma unroll 1", 8
 
 
 def definitions(function: Callable[..., Any]) -> str:
-    """The function, after all that it calls."""
+    """The function, after all that it calls. Each names its module, which cached code imports."""
     ordered: dict[Callable[..., Any], str] = {}
 
     def visit(each: Callable[..., Any]) -> None:
@@ -48,7 +48,7 @@ def definitions(function: Callable[..., Any]) -> str:
             translation = _translation(each)
             for callee in translation.callees:
                 visit(callee)
-            ordered[each] = translation.text
+            ordered[each] = f"// {each.__module__}\n{translation.text}"
 
     visit(function)
     return "\n\n".join(ordered.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
+from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels import groups
 
@@ -40,6 +41,13 @@ class Groups:
     def mean(self, values: Array) -> Array:
         """Likewise, with 0 for an empty group."""
         return (self.sum(values).T / self.backend.xp.maximum(self.sizes, 1)).T
+
+    def centres(self, points: Array, weights: Array) -> Array:
+        """The weighted mean of each group's points, however wide they are."""
+        centres, totals = self.backend.xp.empty((self.count, points.shape[1])), self.sum(weights)
+        for columns in batches(self.backend, points.shape[1], 16 * len(points)):
+            centres[:, columns] = self.sum(points[:, columns] * weights[:, None]) / totals[:, None]
+        return centres
 
     @functools.cached_property
     def _has_long_group(self) -> bool:
@@ -117,3 +125,10 @@ def renumber(backend: Backend, kept: Array) -> Array:
     """New numbers for the items that are kept, and -1 for the others."""
     xp = backend.xp
     return xp.where(kept, xp.cumsum(kept) - 1, -1).astype(xp.int32)
+
+
+def compact(backend: Backend, labels: Array) -> tuple[int, Array]:
+    """How many labels are in use, and the labels numbered without gaps. -1 stays."""
+    is_used = tally(backend, labels + 1, int(labels.max()) + 2) > 0
+    is_used[0] = False
+    return int(is_used.sum()), renumber(backend, is_used)[labels + 1]

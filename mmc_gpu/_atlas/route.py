@@ -41,6 +41,8 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
         shares, sample = _summary(job.backend, found.atlas.fits, found.votes, c.THIN)
     if shares.sum() < needed:
         return None
+    if space.outliers is not None:
+        found.votes.strays[space.outliers] = np.inf
     dimension, noise, variance = np.median(sample[sample[:, 3] == sample[:, 3].max(), :3], axis=0)
     settings = {"model": "patches", "patches": len(found.atlas.fits), "dimension": int(dimension)}
     settings["noise"] = math.sqrt(noise) * space.scale

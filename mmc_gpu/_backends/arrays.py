@@ -48,8 +48,7 @@ def as_numbers(X: Any) -> Array:
     """X as a real NumPy or CuPy array, where it already is, and without a copy where possible."""
     if is_sparse(X):
         raise TypeError(
-            "X is sparse, but dense coordinates are needed: pass X.toarray() or a dense embedding. "
-            "If it is a graph, pass affinity='precomputed'."
+            "X is sparse, but dense coordinates are needed here: pass X.toarray() or X.to_dense()."
         )
     if _is_tensor(X):
         X = X.detach()
@@ -84,6 +83,10 @@ def _is_tensor(X: Any) -> bool:
 def is_sparse(X: Any) -> bool:
     if _is_tensor(X):
         return X.layout != sys.modules["torch"].strided
+    return is_sparse_matrix(X)
+
+
+def is_sparse_matrix(X: Any) -> bool:
     libraries = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))
     return any(library.issparse(X) for library in libraries if library)
 

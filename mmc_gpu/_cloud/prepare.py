@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mmc_gpu._arrays.batches import batches, require_memory
-from mmc_gpu._arrays.groups import tally
+from mmc_gpu._arrays.groups import Groups, tally
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._cloud.validation import checked_points
+from mmc_gpu._cloud.validation import checked_points, checked_weights
+from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, order_with_duplicates
 from mmc_gpu.kernels.programs import Team, items, program
 
@@ -28,24 +29,36 @@ _FARTHEST = 1e15
 class Cloud:
     """Distinct points, with `points[inverse] * scale + centre` equal to the input.
 
-    Under the cosine metric the input's rows are first scaled to unit length.
+    Under the cosine metric the input's rows are first scaled to unit length. A row of weight 0 has the
+    point nearest to it, and so does a near-copy once those are merged.
     """
 
     points: Array  # (m, d): float64 in space-filling order for d <= 16, otherwise float32
     inverse: Array  # (n,) int32
+    rows: Array  # (m,) a row of the input that is each point
     centre: Array  # (d,) float64
     scale: float
     metric: str
+    weights: Array = None  # (n,) of the rows, if they were given
+    has_near_copies: bool = True  # for all that is known
 
     @classmethod
-    def of_nodes(cls, backend: Backend, n: int) -> Cloud:
+    def of_nodes(cls, backend: Backend, n: int, weights: Array) -> Cloud:
         """The nodes of a graph, as points with no coordinates."""
-        xp = backend.xp
-        return cls(xp.empty((n, 0)), xp.arange(n, dtype=xp.int32), xp.empty(0), 1.0, "euclidean")
+        xp, nodes = backend.xp, backend.xp.arange(n, dtype="int32")
+        return cls(xp.empty((n, 0)), nodes, nodes, xp.empty(0), 1.0, "euclidean", weights, False)
 
     def copies(self, backend: Backend) -> Array:
-        """How many rows of the input each point stands for."""
-        return tally(backend, self.inverse, len(self.points))
+        """How many rows of the input each point stands for, or their weight."""
+        if self.weights is None:
+            return tally(backend, self.inverse, len(self.points))
+        return Groups(backend, self.inverse, len(self.points)).sum(self.weights)
+
+    def with_points(self, is_kept: Array, hosts: Array) -> Cloud:
+        """Only these points. `hosts` has the one among them that each old point becomes."""
+        return replace(
+            self, points=self.points[is_kept], inverse=hosts[self.inverse], rows=self.rows[is_kept]
+        )
 
     def transform(self, backend: Backend, X: Any) -> Array:
         """Validate new points and put them in the coordinates of `points`."""
@@ -74,7 +87,22 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     distinct = distinct[: int(places[len(X) - 1])]
     centre, scale = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
     points = _normalized(backend, X, metric, centre, scale, distinct)
-    return Cloud(points, inverse, centre, scale, metric)
+    return Cloud(points, inverse, distinct, centre, scale, metric)
+
+
+def prepare_weighted(backend: Backend, X: Any, metric: str, sample_weight: Any) -> Cloud:
+    """The same for rows with weights, or with None. Those of weight 0 have no say."""
+    if sample_weight is None:
+        return prepare(backend, X, metric)
+    xp, X = backend.xp, checked_points(backend, X, metric)
+    weights = checked_weights(backend, sample_weight, len(X))
+    counted, others = (xp.flatnonzero(mask).astype(xp.int32) for mask in (weights > 0, weights == 0))
+    if not len(others):
+        return replace(prepare(backend, X, metric), weights=weights)
+    cloud, inverse = prepare(backend, X[counted], metric), xp.empty(len(X), xp.int32)
+    nearest = build_index(backend, cloud.points).query(cloud.transform(backend, X[others]), 1)[0]
+    inverse[counted], inverse[others] = cloud.inverse, nearest[:, 0]
+    return replace(cloud, inverse=inverse, rows=counted[cloud.rows], weights=weights)
 
 
 @program

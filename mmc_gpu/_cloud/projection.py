@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._search.ordering import spatial_order
@@ -15,6 +16,7 @@ SAMPLE = 2048  # points that give the axes
 PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
 LEVEL = 0.01  # of the spacing; more than rounding to float32 leaves, and less than any relief
+OUTLYING = 8.0  # median steps between points in turn
 NOISE_GAP = 30.0  # a drop in variance this large, down to a level tail, is where isotropic noise begins
 
 
@@ -26,6 +28,7 @@ class Space:
     scale: float
     room: int  # the highest dimension that would be a find
     dropped: float = 0.0  # the cloud's variance off the basis
+    outliers: Array = None  # the points that are far from their neighbours only along other axes
 
 
 def probe(points: Array) -> slice:
@@ -39,20 +42,33 @@ def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice 
         room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
         return Space(points, slice(None), None, cloud.scale, room)
     order = spatial_order(backend, points)
-    sample = _sample(backend, cloud.points)
+    sample = host_sample(backend, cloud.points)
     dropped = max(float(sample.var(axis=0).sum() - (sample @ backend.to_host(basis)).var(axis=0).sum()), 0.0)
     rows, room = backend.xp.argsort(order), points.shape[1] - 1
-    return Space(points[order], rows, basis, cloud.scale, room, dropped)
+    outliers = _off_the_basis(backend, cloud.points[chosen], order, basis) if len(basis) > 3 else None
+    return Space(points[order], rows, basis, cloud.scale, room, dropped, outliers)
 
 
-def _sample(backend: Backend, points: Array) -> np.ndarray:
+def _off_the_basis(backend: Backend, points: Array, order: Array, basis: Array) -> Array:
+    """The places in `order` of the points whose steps to the last and the next both leave it by far."""
+    xp = backend.xp
+    off, whole = xp.zeros((2, len(order) + 1))
+    for rows in batches(backend, len(order) - 1, 32 * len(basis)):
+        steps = (points[order[1:][rows]] - points[order[rows]]).astype(xp.float64)
+        whole[1:][rows] = (steps * steps).sum(axis=1)
+        off[1:][rows] = whole[1:][rows] - ((steps @ basis) ** 2).sum(axis=1)
+    off[0], off[-1] = off[1], off[-2]
+    return xp.flatnonzero(xp.minimum(off[:-1], off[1:]) > OUTLYING**2 * xp.median(whole))
+
+
+def host_sample(backend: Backend, points: Array) -> np.ndarray:
     """On the host, where a few small steps cost less than launching them would."""
     return backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
 
 
 def leading_axes(backend: Backend, points: Array) -> Array | None:
     """A (d, a) orthonormal basis of the axes that hold more than noise, or None if all of them do."""
-    sample, d = _sample(backend, points), points.shape[1]
+    sample, d = host_sample(backend, points), points.shape[1]
     sample -= sample[np.argmin((sample**2).sum(axis=1))].copy()  # a point of the cloud keeps its flat exact
     lengths = np.sqrt((sample**2).sum(axis=1))
     sample /= np.maximum(lengths, 4 * np.median(lengths) + 1e-100)[:, None]  # or an outlier owns an axis

@@ -18,6 +18,23 @@ def checked_points(backend: Backend, X: Any, metric: str) -> Array:
     return X
 
 
+def checked_weights(backend: Backend, sample_weight: Any, n: int) -> Array:
+    """One float64 for each row. Shares, whose mean is under 1, are scaled up to be counted as rows."""
+    if sample_weight is None:
+        return None
+    xp, weights = backend.xp, backend.ingest(sample_weight).astype("float64")
+    weights = xp.full(n, float(weights)) if weights.ndim == 0 else weights
+    if weights.shape != (n,):
+        raise ValueError(
+            f"sample_weight needs one number for each of the {n:,} rows, not shape {weights.shape}."
+        )
+    if not (float(weights.min()) >= 0 and math.isfinite(total := float(weights.sum()))):
+        raise ValueError("sample_weight has values that are negative, NaN or infinite.")
+    if not total:
+        raise ValueError("sample_weight is zero for every row: at least one weight must be non-zero.")
+    return weights / min(total / int((weights > 0).sum()), 1.0)
+
+
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(

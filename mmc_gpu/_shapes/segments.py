@@ -62,11 +62,9 @@ def empty_table(count: int, d: int) -> np.ndarray:
 
 def describe(backend: Backend, clusters: Clusters) -> Segments:
     points, copies, texture = clusters.points, clusters.copies, clusters.texture
-    xp, count, d, fits = backend.xp, len(clusters.dimensions), points.shape[1], None
+    count, d, fits = len(clusters.dimensions), points.shape[1], None
     table, groups = empty_table(count, d), Groups(backend, clusters.labels, count)
-    sizes, centroids = groups.sum(copies), xp.empty((count, d))
-    for columns in batches(backend, d, 16 * len(points)):
-        centroids[:, columns] = groups.sum(points[:, columns] * copies[:, None]) / sizes[:, None]
+    sizes, centroids = groups.sum(copies), groups.centres(points, copies)
     table["size"], table["centroid"] = np.rint(backend.to_host(sizes)), backend.to_host(centroids)
     dimensions, extents = backend.to_host(clusters.dimensions), backend.to_host(groups.sum(texture.shares))
     table["dimension"] = np.where(dimensions > 0, dimensions, d)

@@ -8,18 +8,21 @@ from typing import NamedTuple
 from mmc_gpu._arrays.draws import draw
 from mmc_gpu._arrays.phases import LOW, accumulate, sort_run
 from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._search.neighbors import nearest_others
 from mmc_gpu._spectral import weighted
 from mmc_gpu.kernels.programs import Team, atomic_add, items, program, width
 from mmc_gpu.kernels.shared_neighbors import compare_lists
 
 WEIGHT_BITS = 22  # leaves 31 of float64's 53 bits for exact sums of many weights
 STEPS = 2.0 ** (WEIGHT_BITS - 1)  # of that grid in 1, for weights below 2
+SHARED = 256  # more than the ids that two lists can share
 TINY = 1e-37  # the least squared distance that float32 tells from 0
 FEWEST_NEIGHBORS = 3  # with fewer, even a curve falls apart
 MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
 POINTS_PER_REACH = 12  # with no count, lists are as long as they may be, up to a third of the cloud
 MOST_ONE_WAY = 1000  # such links that a hub keeps, since one thread walks its row in every later pass
+GAP = 2.0  # spacings, from which a link fades twice as fast, so that a group shorter than a list stands clear
 ONE_WAY = 0.2  # the weight left to a link that is not returned; it holds outliers to their cluster
 
 
@@ -50,11 +53,16 @@ def neighbor_count(n: int, cluster_size: float | None) -> tuple[int, float]:
     return min(n - 1, MOST_NEIGHBORS, max(FEWEST_NEIGHBORS, round(min(REACHES * reach, most)))), reach
 
 
-def neighbor_graph(backend: Backend, ids: Array, squared: Array, k: int, reach: float) -> Sparse:
-    """The graph of the first `k` in each point's list of nearest others."""
+def neighbor_graph(
+    backend: Backend, ids: Array, squared: Array, k: int, reach: float
+) -> tuple[Sparse, Array]:
+    """The graph of the first `k` in each point's list of nearest others, and the overlap of each entry.
+
+    That is the share of their lists that its two ends have in common.
+    """
     xp, n = backend.xp, len(ids)
     if not k:
-        return backend.sparse.csr_matrix((n, n), dtype=xp.float64)
+        return backend.sparse.csr_matrix((n, n), dtype=xp.float64), xp.empty(0, xp.float32)
     ids = xp.ascontiguousarray(ids[:, :k])
     lists = _Lists(ids, xp.ascontiguousarray(squared), xp.empty_like(ids), xp.empty_like(ids))
     backend.launch(compare_lists, ids.size, ids, k, lists.back_ranks, lists.steps)
@@ -62,15 +70,24 @@ def neighbor_graph(backend: Backend, ids: Array, squared: Array, k: int, reach: 
     backend.run(_weigh, lists, fading, xp.empty(n), xp.zeros(n, xp.int32), offsets)
     size = int(offsets[n])
     graph = weighted.Rows(offsets, xp.empty(size, xp.int32), xp.empty(size))
-    backend.run(_fill_rows, lists, xp.zeros(n, xp.int32), graph.weights.view(xp.int64), graph)
-    return backend.sparse.csr_matrix((graph.weights, graph.columns, offsets), shape=(n, n))
+    overlaps = xp.empty(size, xp.float32)
+    backend.run(_fill_rows, lists, xp.zeros(n, xp.int32), graph.weights.view(xp.int64), graph, overlaps)
+    return backend.sparse.csr_matrix((graph.weights, graph.columns, offsets), shape=(n, n)), overlaps
+
+
+def graph_of_points(
+    backend: Backend, points: Array, size: float | None = None, method: str = "auto"
+) -> Sparse:
+    """The same from the points themselves, for clusters of this size."""
+    k, reach = neighbor_count(len(points), size)
+    return neighbor_graph(backend, *nearest_others(backend, points, k, method), k, reach)[0]
 
 
 class _Lists(NamedTuple):
     ids: Array
     squared: Array
     back_ranks: Array  # of each point in its neighbours' lists, or k
-    steps: Array  # first how many ids two lists share, and then the link's weight on the grid, or 0
+    steps: Array  # how many ids two lists share; then, in the bits above, the link's weight on the grid, or 0
 
 
 @program
@@ -95,9 +112,10 @@ def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, listers: A
             overlap = (lists.steps[point, rank] + 1 + (back < k)) / (k + 1)  # each point is in its own list
             # Ranks are blind to a gap, so a link also fades once it is longer than the spacing at both ends.
             nearness = min(1.0, max(spacings[point], spacings[other]) / max(lists.squared[point, rank], TINY))
-            lists.steps[point, rank] = (
-                int((both_ways + ONE_WAY * fading[rank]) * overlap**2 * nearness * STEPS) + 1
+            weight = (
+                (both_ways + ONE_WAY * fading[rank]) * overlap**2 * nearness * min(GAP**2 * nearness, 1.0)
             )
+            lists.steps[point, rank] += SHARED * (int(weight * STEPS) + 1)
             if back == k and draw(other, point) * listers[other] > MOST_ONE_WAY:
                 lists.steps[point, rank] = 0
             else:
@@ -107,7 +125,9 @@ def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, listers: A
 
 
 @program
-def _fill_rows(team: Team, lists: _Lists, added: Array, keys: Array, graph: weighted.Rows) -> None:
+def _fill_rows(
+    team: Team, lists: _Lists, added: Array, keys: Array, graph: weighted.Rows, overlaps: Array
+) -> None:
     """`keys` are the weights' own memory, in which each row is sorted by column."""
     k = width(lists.ids)
     for point in items(team, len(added)):
@@ -118,11 +138,13 @@ def _fill_rows(team: Team, lists: _Lists, added: Array, keys: Array, graph: weig
                 lists.steps[point, rank],
             )
             if steps:
-                steps += lists.steps[other, back] if back < k else 0
+                steps += lists.steps[other, back] & -SHARED if back < k else 0
                 keys[graph.offsets[point] + atomic_add(added, point, 1)] = other << 32 | steps
             if steps > 0 and back == k:
                 keys[graph.offsets[other] + atomic_add(added, other, 1)] = point << 32 | steps
     for point in items(team, len(added)):
         sort_run(keys, graph.offsets[point], graph.offsets[point + 1])
     for entry in items(team, len(keys)):
-        graph.columns[entry], graph.weights[entry] = keys[entry] >> 32, (keys[entry] & LOW) / STEPS
+        key = keys[entry]
+        graph.columns[entry], overlaps[entry] = key >> 32, key % SHARED / k
+        graph.weights[entry] = (key & LOW) // SHARED / STEPS

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from mmc_gpu._arrays.groups import count_pairs
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._options import Options
-from mmc_gpu._search.neighbors import nearest_others
 from mmc_gpu._spectral import weighted
-from mmc_gpu._spectral.affinity import neighbor_count, neighbor_graph
+from mmc_gpu._spectral.affinity import graph_of_points
 from mmc_gpu._spectral.eigen import node_mass
 from mmc_gpu._spectral.hierarchy import merge
 from mmc_gpu._spectral.kmeans import kmeans, means, nearest
@@ -49,8 +48,7 @@ def cut_labels(
 
 def cut_points(backend: Backend, points: Array, count: int, options: Options) -> Array:
     """The same from the points' neighbours, for a route that has too few nodes of its own."""
-    k, reach = neighbor_count(len(points), len(points) / count)
-    graph = neighbor_graph(backend, *nearest_others(backend, points, k, options.neighbors), k, reach)
+    graph = graph_of_points(backend, points, len(points) / count, options.neighbors)
     return cut_labels(backend, graph, points, count, options.laplacian, options.seed)
 
 

@@ -1,8 +1,7 @@
-"""The merge tree of a graph, by average linkage: the weight between two groups over both their masses."""
+"""The merge tree of a graph, in which two groups merge by the weight between them over their price."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +11,8 @@ from mmc_gpu._arrays.pairs import Pairs, follow
 from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, from_sortable, key_of
 from mmc_gpu._backends import Array
 from mmc_gpu._spectral.partition import Network
-from mmc_gpu._spectral.weighted import Rows
+from mmc_gpu._spectral.price import AVERAGE_LINKAGE, Price, entropy_of, price_of
+from mmc_gpu._spectral.weighted import Rows, step_of
 from mmc_gpu.kernels.programs import (
     Record,
     Records,
@@ -25,25 +25,29 @@ from mmc_gpu.kernels.programs import (
     items,
     program,
     routine,
+    width,
 )
 
 # A node joins its best partner if their link is this share of the partner's best. At 1 the order is exact,
 # but a hub takes a round for each link. Large graphs are hastier, while their groups are mere specks.
-PATIENT, HASTY = 0.99, 0.4
+PATIENT, HASTY = 0.9, 0.4
 MANY_NODES = 20_000
 JITTER = 2e-5  # of a mass; without it, equal links such as a grid's would chain a whole row of nodes at once
 MANY_LINKS, STINT = 200_000, 6  # from so many, the rows of dead links are dropped every few rounds
 MERGED, ROUNDS = range(2)
+WEIGHT, AGREEMENT = range(2)
 
 
 class Group(Record):
     round: int  # that made it: 0 for a node, and -1 in a row that holds no group
     parent: int
     mass: float
-    outer: float  # the weight of its links to other groups
-    height: float  # one over the linkage of its weakest merge so far
-    joint: float  # the weight across the weakest of the merges that made it,
-    sides: float  # and the reduced mass ab / (a + b) of the two sides there
+    height: float  # the price over the weight of its weakest merge so far
+    host: int  # the group that it joined, or -1 if it stayed put. Of that merge:
+    cost: float  # the height,
+    entropy: float  # the information lost,
+    joint: float  # the weight across the border,
+    agreement: float  # and the mean agreement there
 
 
 @dataclass
@@ -51,17 +55,19 @@ class Hierarchy:
     groups: Records[Group]  # the n nodes, then at n + i the group whose weakest merge moved node i
     rounds: int
     tree: MergeTree  # the first of each pair is the node that moved
+    heights: Array  # of those merges
 
 
 class _Growth(NamedTuple):
     """A group lives in the row of one of its nodes. Weights and masses are counted in whole steps."""
 
+    price: Price
     weight_step: float
     mass_step: float
     masses: Array
-    outers: Array
     bids: Array  # the key of each group's best link
     weakest: Array  # and of its weakest merge in this round
+    borders: Array  # the row of that link
     tops: Array  # the row of `groups` that describes it
     labels: Array  # what it has joined, or else itself
     has_grown: Array
@@ -72,23 +78,20 @@ class _Growth(NamedTuple):
     counts: Array
 
 
-def grow_hierarchy(network: Network) -> Hierarchy:
-    """Merge, many groups in a round, until each component is one."""
+def grow_hierarchy(network: Network, price: Price = AVERAGE_LINKAGE, agreed: Array = None) -> Hierarchy:
+    """Merge, many groups in a round, until each component is one.
+
+    `agreed` may give the weight of each of the graph's entries times its agreement, which is about 1 or less.
+    """
     backend, xp, graph, n = network.backend, network.backend.xp, network.graph, len(network)
-    steps = (2.0 ** (math.frexp(float(each.sum()))[1] - 61) for each in (graph.data, network.mass))
-    columns = (
-        *xp.empty((4, n), xp.int64),
-        *xp.empty((4, n), xp.int32),
-        *xp.empty((2, n)),
-        xp.zeros(n, xp.int32),
-    )
-    growth, groups = _Growth(*steps, *columns, xp.zeros(2, xp.int32)), Records.empty(xp, Group, 2 * n)  # type: ignore[call-arg]
-    links = Pairs.over(
-        backend, xp.empty((graph.nnz // 2, 2), xp.int32), xp.empty((graph.nnz // 2, 1), xp.int64)
-    )
-    backend.run(
-        _begin, Rows.of(backend, graph), network.mass, xp.zeros(n + 1, xp.int64), links, growth, groups
-    )
+    columns = *xp.empty((3, n), xp.int64), *xp.empty((5, n), xp.int32), *xp.empty((2, n))
+    notes = *columns, xp.zeros(n, xp.int32), xp.zeros(2, xp.int32)
+    growth = _Growth._make([price, step_of(graph.data), step_of(network.mass), *notes])
+    groups, count = Records.empty(xp, Group, 2 * n), graph.nnz // 2
+    agreed, sums = (graph.data[:0], 1) if agreed is None else (agreed, 2)
+    links = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, sums), xp.int64))
+    given = Rows.of(backend, graph), agreed, network.mass, xp.zeros(n + 1, xp.int64)
+    backend.run(_begin, *given, links, growth, groups)
     rounds = 0
     while True:
         last = rounds + STINT if len(links.ends) > MANY_LINKS else n
@@ -101,7 +104,8 @@ def grow_hierarchy(network: Network) -> Hierarchy:
         links = Pairs.over(backend, ends[live], sums[live])
     by_time = xp.argsort(growth.times, kind="stable")[n - merged :]
     movers = by_time[xp.argsort(growth.costs[by_time], kind="stable")].astype(xp.int32)
-    return Hierarchy(groups, rounds, MergeTree(n, xp.stack([movers, growth.labels[movers]], axis=1)))
+    tree = MergeTree(n, xp.stack([movers, growth.labels[movers]], axis=1))
+    return Hierarchy(groups, rounds, tree, growth.costs[movers])
 
 
 def merge(network: Network, count: int) -> Array:
@@ -113,6 +117,7 @@ def merge(network: Network, count: int) -> Array:
 def _begin(
     team: Team,
     graph: Rows,
+    agreed: Array,
     mass: Array,
     offsets: Array,
     links: Pairs,
@@ -120,12 +125,12 @@ def _begin(
     groups: Records[Group],
 ) -> None:
     n = len(mass)
-    _list_links(team, graph, offsets, links, growth.weight_step)
+    _list_links(team, graph, agreed, offsets, links, growth.weight_step)
     for node in items(team, n):
-        growth.masses[node], growth.outers[node] = int(mass[node] / growth.mass_step), 0
+        growth.masses[node] = int(mass[node] / growth.mass_step)
         growth.tops[node], growth.labels[node], growth.has_grown[node] = node, node, 1
         groups[node].round, groups[node].parent, groups[n + node].round = 0, -1, -1
-        groups[node].height, groups[node].joint, groups[node].sides = 0.0, 0.0, 1.0
+        groups[node].height, groups[node].host, groups[n + node].host = 0.0, -1, -1
 
 
 @program
@@ -133,12 +138,12 @@ def _grow(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], tur
     while turn < last and another_round(team):
         turn += 1
         _find_partners(team, links, growth, groups, turn)
-        _move(team, growth, groups, turn)
+        _move(team, links, growth, groups, turn)
         follow(team, links, growth.labels, growth.has_grown, False)
 
 
 @routine
-def _list_links(team: Team, graph: Rows, offsets: Array, links: Pairs, step: float) -> None:
+def _list_links(team: Team, graph: Rows, agreed: Array, offsets: Array, links: Pairs, step: float) -> None:
     for node in items(team, len(offsets) - 1):
         for entry in range(graph.offsets[node], graph.offsets[node + 1]):
             offsets[node + 1] += graph.columns[entry] > node
@@ -148,7 +153,10 @@ def _list_links(team: Team, graph: Rows, offsets: Array, links: Pairs, step: flo
         for entry in range(graph.offsets[node], graph.offsets[node + 1]):
             if graph.columns[entry] > node:
                 links.ends[row, 0], links.ends[row, 1] = node, graph.columns[entry]
-                links.sums[row, 0], row = max(int(graph.weights[entry] / step), 1), row + 1
+                links.sums[row, WEIGHT] = max(int(graph.weights[entry] / step), 1)
+                if len(agreed):
+                    links.sums[row, AGREEMENT] = int(agreed[entry] / step)
+                row += 1
 
 
 @routine
@@ -157,36 +165,28 @@ def _find_partners(team: Team, links: Pairs, growth: _Growth, groups: Records[Gr
     for node in items(team, n):
         growth.bids[node], growth.weakest[node] = NO_KEY, -1
         if growth.labels[node] == node:
-            growth.jittered[node] = max(growth.masses[node], 1) * (1 + JITTER * draw(turn, node))
+            mass = max(growth.masses[node], 1) * growth.mass_step
+            growth.jittered[node] = mass * (1 + JITTER * draw(turn, node))
     for row in items(team, len(links.ends)):
-        first, second, weight = (
-            links.ends[row, 0],
-            links.ends[row, 1],
-            links.sums[row, 0] if links.ends[row, 0] >= 0 else 0,
-        )
+        first, second = links.ends[row, 0], links.ends[row, 1]
         if first >= 0:
-            distance = growth.jittered[first] * growth.jittered[second] / weight
+            price = price_of(growth.price, growth.jittered[first], growth.jittered[second])
+            distance = price / (links.sums[row, WEIGHT] * growth.weight_step)
             atomic_min(growth.bids, first, key_of(distance, second))
             atomic_min(growth.bids, second, key_of(distance, first))
-            for side in range(2):
-                if growth.has_grown[links.ends[row, side]]:
-                    atomic_add(growth.outers, links.ends[row, side], weight)
+    for row in items(team, len(links.ends) if width(links.sums) > AGREEMENT else 0):
+        for side in range(2 if links.ends[row, 0] >= 0 else 0):
+            if growth.bids[links.ends[row, side]] & LOW == links.ends[row, 1 - side]:
+                growth.borders[links.ends[row, side]] = row
     for node in items(team, n):
         growth.wants[node] = _is_ready(growth, node) and _gives_way(growth, node, turn)
         if growth.has_grown[node]:
-            group = groups[growth.tops[node]]
-            group.mass, group.outer = (
-                growth.masses[node] * growth.mass_step,
-                growth.outers[node] * growth.weight_step,
-            )
+            groups[growth.tops[node]].mass = growth.masses[node] * growth.mass_step
 
 
 @routine
 def _distance(growth: _Growth, node: int) -> float:
-    """One over the linkage to its best partner."""
-    return (
-        from_sortable(growth.bids[node] & ~LOW) * (growth.mass_step / growth.weight_step) * growth.mass_step
-    )
+    return from_sortable(growth.bids[node] & ~LOW)
 
 
 @routine
@@ -209,7 +209,7 @@ def _gives_way(growth: _Growth, node: int, turn: int) -> bool:
 
 
 @routine
-def _move(team: Team, growth: _Growth, groups: Records[Group], turn: int) -> None:
+def _move(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], turn: int) -> None:
     """A group joins its partner only if that stays put."""
     n, labels, tops = len(growth.labels), growth.labels, growth.tops
     for node in items(team, n):
@@ -222,20 +222,27 @@ def _move(team: Team, growth: _Growth, groups: Records[Group], turn: int) -> Non
     for node in items(team, n):
         if growth.times[node] == turn:
             host, made = labels[node], n + (growth.weakest[labels[node]] & LOW)
-            groups[tops[node]].parent = made
+            group = groups[tops[node]]
+            group.parent, group.host, group.cost = made, tops[host], growth.costs[node]
+            group.entropy, group.joint, group.agreement = (
+                entropy_of(group.mass, groups[tops[host]].mass),
+                0.0,
+                0.0,
+            )
+            if width(links.sums) > AGREEMENT:
+                sums = links.sums[growth.borders[node]]
+                group.joint, group.agreement = (
+                    sums[WEIGHT] * growth.weight_step,
+                    sums[AGREEMENT] / sums[WEIGHT],
+                )
             atomic_add(growth.counts, MERGED, 1)
             atomic_max(growth.counts, ROUNDS, turn)
             atomic_add(growth.masses, host, growth.masses[node])
             if made == n + node:
-                group, first, second = groups[made], groups[tops[node]].mass, groups[tops[host]].mass
-                group.round, group.parent, group.height = turn, -1, growth.costs[node]
-                group.joint, group.sides = (
-                    first * second / _distance(growth, node),
-                    first * second / (first + second),
-                )
+                groups[made].round, groups[made].parent, groups[made].height = turn, -1, growth.costs[node]
     for node in items(team, n):
         growth.has_grown[node] = growth.weakest[node] >= 0
         if growth.has_grown[node]:
             made = n + (growth.weakest[node] & LOW)
             groups[tops[node]].parent = made
-            tops[node], growth.outers[node] = made, 0
+            tops[node] = made

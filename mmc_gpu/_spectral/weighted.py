@@ -6,6 +6,7 @@ the same in any order. Every other sum goes through `multiply` or `Groups.sum`.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from mmc_gpu._arrays.components import components
@@ -34,6 +35,15 @@ def from_entries(
 ) -> Sparse:
     """A CSR matrix in which repeated entries are added."""
     return backend.sparse.coo_matrix((weights, (rows, columns)), shape=shape).tocsr()
+
+
+def with_weights(backend: Backend, graph: Sparse, weights: Array) -> Sparse:
+    return backend.sparse.csr_matrix((weights, graph.indices, graph.indptr), shape=graph.shape)
+
+
+def step_of(values: Array) -> float:
+    """A unit in which their total fits an integer. Integers add up the same in any order."""
+    return 2.0 ** (math.frexp(float(values.sum()))[1] - 58)
 
 
 def entries(graph: Sparse) -> tuple[Array, Array, Array]:

@@ -5,22 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from mmc_gpu._arrays.groups import Groups, commonest, majorities, renumber, tally
+import numpy as np
+
+from mmc_gpu._arrays.groups import Groups, commonest, count_pairs, majorities, renumber, tally
 from mmc_gpu._backends import Array, Backend, Sparse
-from mmc_gpu._cloud.reach import Reach
+from mmc_gpu._cloud.reach import Reach, islands
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
 from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
-from mmc_gpu._spectral.members import adopt
 from mmc_gpu._spectral.partition import Network
-from mmc_gpu._spectral.stability import stable_groups
+from mmc_gpu._spectral.price import Price
 from mmc_gpu._tangents.flats import MOST_AXES, Flats
 from mmc_gpu._tangents.mixture import NEIGHBORS, Claims, claim
+from mmc_gpu._themes.choice import Terms, choose
+from mmc_gpu._themes.members import adopt
 
 SOFTNESS = 16.0  # the margin at which a point's link between its two flats has faded by e
 STRAY = 25.0  # the misfit beyond which a point lies on no flat
+WEAK = 0.1  # a link's weight over its entropy, above which it parts no manifolds
+LEAP, CHANCE = 1.35, 20.0  # the ratio of two links in turn that is a leap, plus this over the number of flats
 SMALLEST = 15  # points of a cluster, by default
 
 
@@ -35,6 +40,7 @@ class TangentModel:
     misfits: Array  # of each point
     flat_dimensions: Array
     reach: Reach
+    islands: Array  # of the points; a flat can span two small ones
     options: Options
     hierarchy: Hierarchy
     cut_stage: str = "clusters"
@@ -49,7 +55,7 @@ class TangentModel:
         flats: Flats,
         claims: Claims,
         dimensions: Array,
-        reach: Reach,
+        lists: tuple[Array, Array],
         options: Options,
     ) -> TangentModel:
         """Two flats are linked by the points that both explain well, which at a crossing are few."""
@@ -71,7 +77,8 @@ class TangentModel:
             mass,
             claims.misfits,
             dimensions[kept],
-            reach,
+            Reach.of(backend, *lists),
+            islands(backend, *lists),
             options,
             hierarchy,
         )
@@ -85,12 +92,9 @@ class TangentModel:
     def cut(self, backend: Backend, count: int | None) -> Array:
         xp, options = backend.xp, self.options
         if count is None:
-            labels = adopt(
-                backend,
-                self.affinity,
-                stable_groups(backend, self.hierarchy, options.min_cluster_size or SMALLEST, 1.0),
-            )
-            return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels[self.homes])
+            labels = self._without_count(backend)[self.homes]
+            labels = xp.where(labels < 0, -1, count_pairs(backend, labels + 1, self.islands)[3])
+            return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels)
         if count > len(self.flats):
             return cut_points(backend, self.points, count, options)
         labels = self.hierarchy.tree.cut(backend, count)
@@ -99,6 +103,17 @@ class TangentModel:
                 backend, self.affinity, self.flats.centres, count, options.laplacian, options.seed
             )
         return labels[self.homes]
+
+    def _without_count(self, backend: Backend) -> Array:
+        """The tree is cut at the first leap to weak links. How strong the others are varies tenfold."""
+        network = Network(backend, self.affinity, self.mass, 0)
+        hierarchy, total = grow_hierarchy(network, Price(1.0, 0.0)), float(self.mass.sum())
+        links = np.r_[np.inf, 1 / backend.to_host(hierarchy.heights), 0.0]
+        leap = LEAP + CHANCE / len(self.mass)
+        last = links[((links[:-1] > leap * links[1:]) & (links[1:] < WEAK)).argmax()]
+        resolution = min(last / leap**0.5, WEAK * leap**0.5)
+        terms = Terms(float(resolution), float(self.options.min_cluster_size or SMALLEST), 1.0, total)
+        return adopt(backend, self.affinity, choose(backend, hierarchy, self.mass, self.mass, terms))
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
         return commonest(backend, labels, count, self.flat_dimensions[self.homes], MOST_AXES + 1)
@@ -114,6 +129,9 @@ class TangentModel:
         ids = build_index(backend, self.points, self.options.neighbors).query(points, NEIGHBORS)[0]
         nowhere = xp.full(len(points), -1, xp.int32)
         found = claim(backend, points.astype(xp.float32), ids, self.homes, nowhere, self.flats, self.mass)
-        labels = majorities(backend, self.homes, len(self.flats), labels)[found.homes]
-        is_stray = (found.misfits > STRAY) | self.reach.is_beyond(steps, nearest)
+        is_beyond = self.reach.is_beyond(backend, (steps * steps).sum(axis=1), nearest, labels >= 0)
+        usual = majorities(backend, self.homes, len(self.flats), labels)[found.homes]
+        home = majorities(backend, labels + 1, int(labels.max()) + 2, self.islands)[usual + 1]
+        labels = xp.where(has_clutter & (home != self.islands[nearest]), labels[nearest], usual)
+        is_stray = (found.misfits > STRAY) | is_beyond
         return xp.where(is_stray & has_clutter, -1, labels)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from mmc_gpu._arrays.groups import tally
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
-from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index, nearest_others
 from mmc_gpu._tangents.flats import CLEAR, FLOOR, MOST_AXES, Flats, fit_flats
@@ -16,6 +15,7 @@ PROBES = 256
 SPOTS, SPOT_SIZE = 16, 512
 PROMISING = 0.01  # the share of thin neighbourhoods that is worth growing; near crossings none is thin
 THIN, EXACT = 0.1, 0.005  # drops in variance: one that marks a dimension, and one that chance never gives
+CLUMPED = 0.15  # the fourth neighbour's distance over the last's; a few tight clumps always span a flat
 COVERED = 0.7  # the share of the points that thin flats must hold
 
 
@@ -28,6 +28,8 @@ def read_tangents(
     """
     xp = backend.xp
     if ids.shape[1] < NEIGHBORS:
+        return None
+    if float(xp.median(squared[:, 3] / (squared[:, -1] + 1e-30))) < CLUMPED**2:
         return None
     points, n = cloud.points.astype(xp.float32, copy=False), len(ids)
     whole = fit_flats(backend, points, xp.arange(0, n, -(-n // (4 * SAMPLE)), dtype=xp.int32)[None])
@@ -54,7 +56,7 @@ def read_tangents(
         flats,
         claims,
         dimensions,
-        Reach.of(backend, ids, squared),
+        (ids, squared),
         options,
     )
 

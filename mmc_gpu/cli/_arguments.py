@@ -11,7 +11,7 @@ from mmc_gpu._backends.select import DEVICES
 from mmc_gpu.cli import _commands
 
 NEEDS_TILED = ("piece_size", "workers", "worker_memory")
-NEEDS_ONE_FILE = ("plot", "extra_dims", "columns", "decimal")
+NEEDS_ONE_FILE = ("plot", "extra_dims", "columns", "decimal", "weights")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -101,7 +101,13 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="LAS, LAZ, E57, PTX, PLY, PCD, BIN, text, Parquet, NPY or NPZ",
     )
-    add("-o", "--output", type=Path, required=True, help="LAS, LAZ, PLY, CSV or NPY; a folder with --tiled")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help="LAS, LAZ, PLY, CSV, Parquet or NPY; a folder with --tiled",
+    )
     add(
         "-k", "--n-clusters", type=count, metavar="N", help="default: found from the data, with clutter as -1"
     )
@@ -110,6 +116,7 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--classes", type=integers, metavar="2,6", help="cluster only these LAS classes; the rest get -1")
     add("--columns", metavar="LIST", help="the coordinates, by name or number: x,y or 2-385 or all")
+    add("--weights", metavar="COLUMN", help="how many times each row counts, by name or number")
     add("--decimal", choices=("point", "comma"), help="the decimal mark of text, where 1,610 could be either")
     add("--cartesian", action="store_true", help="accept coordinates that seem to be in degrees")
 

@@ -22,9 +22,10 @@ from mmc_gpu.io._safety import check_writable
 from mmc_gpu.io._segments import with_heights_over, write_table
 from mmc_gpu.io._source import system_of
 from mmc_gpu.io._table import Request, Table
-from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, same_file
+from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, is_parquet, same_file
 
 DEMO_PICTURE = Path("mmc-gpu-demo.png")
+MISSING = {"probabilities": 0, "residuals": np.nan, "normals": np.nan}
 MODEL_OPTIONS = (
     *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
     *("k_plus", "k_minus", "kappa", "alpha", "tolerance", "max_gap", "dimensions", "n_neighbors"),
@@ -95,7 +96,10 @@ def cluster_file(arguments: Namespace) -> None:
         raise FileError(f"{source}: no point is left to cluster. Check --classes and --columns.")
     withheld = count_withheld(arguments.output, source, table.points)
     labels = np.full(len(used), -1, np.int32)
-    labels[used] = model.fit_predict(table.points if used.all() else table.points[used])
+    weights = _read_weights(arguments, table)[used] if arguments.weights else None
+    labels[used] = model.fit_predict(
+        table.points if used.all() else table.points[used], sample_weight=weights
+    )
     _announce("write", arguments)
     _write_results(arguments, table, used, labels, model)
     _print_summary(
@@ -166,18 +170,50 @@ def _check_before_work(arguments: Namespace) -> None:
         pass
 
 
+def _read_weights(arguments: Namespace, table: Table) -> np.ndarray:
+    (source,), points = arguments.inputs, table.points
+    weights = read_table(source, Request(arguments.weights, cartesian=True, decimal=arguments.decimal)).points
+    if weights.shape != (len(points), 1):
+        raise FileError(f"{source}: --weights must name one column with a number for each row.")
+    if not arguments.columns and (points == weights).all(axis=0).any():
+        raise FileError(f"{source}: the weights were taken for a coordinate too. Name those with --columns.")
+    return weights[:, 0]
+
+
+def _results_by_row(arguments: Namespace, d: int, used: np.ndarray, model: Any) -> dict[str, np.ndarray]:
+    """What is written beside the labels. Rows that were not used get what clutter has."""
+    names = ["probabilities", "residuals", "normals"][: 3 if d <= 3 else 2] if arguments.extra_dims else []
+    if is_parquet(arguments.output):
+        is_scan = model.settings_["model"] != "neighbors" and d <= 3
+        names += ["probabilities", *(() if is_scan else ("levels", "duplicates", "exemplars"))]
+    results = {}
+    for name in names:
+        values = getattr(model, f"{name}_")
+        if name == "exemplars":
+            results[name] = np.flatnonzero(used)[values[values >= 0]]
+        else:
+            values, missing = values.T if name == "levels" else values, MISSING.get(name, -1)
+            rows = np.full((len(used), *values.shape[1:]), missing, np.int32 if missing == -1 else np.float32)
+            rows[used] = values
+            results[name] = rows.T if name == "levels" else rows
+    return results
+
+
+def _names(source: Path, d: int, used: np.ndarray, model: Any) -> list[str] | None:
+    """For a picture of embeddings, the text of each cluster's most typical row."""
+    if d <= 3 or not is_parquet(source):
+        return None
+    from mmc_gpu.io._parquet_output import texts_of
+
+    return texts_of(source, np.flatnonzero(used)[model.exemplars_[:, 0]])
+
+
 def _write_results(
     arguments: Namespace, table: Table, used: np.ndarray, labels: np.ndarray, model: Any
 ) -> None:
-    (source,), points, heights, extras = arguments.inputs, table.points, table.heights, {}
-    names = ("probabilities", "residuals", "normals")[: 3 if points.shape[1] <= 3 else 2]
-    for name in names if arguments.extra_dims else ():
-        values = getattr(model, f"{name}_")
-        extras[name] = np.full(
-            (len(used), *values.shape[1:]), 0 if name == "probabilities" else np.nan, np.float32
-        )
-        extras[name][used] = values
-    write_labels(arguments.output, points, labels, source=source, color=arguments.color, **extras)
+    (source,), points, heights = arguments.inputs, table.points, table.heights
+    results = _results_by_row(arguments, points.shape[1], used, model)
+    write_labels(arguments.output, points, labels, source=source, color=arguments.color, **results)
     if arguments.segments:
         segments = model.segments_
         if heights and table.system.height_factor == 1:  # z was chosen among other columns
@@ -186,7 +222,8 @@ def _write_results(
     if arguments.outlines:
         write_outline_parts(arguments.outlines, [(model.segments_, model.outlines_)], table.system)
     if arguments.plot:
-        plot(points, labels, arguments.plot, model.outlines_ if arguments.outlines else None)
+        outlines = model.outlines_ if arguments.outlines else None
+        plot(points, labels, arguments.plot, outlines, names=_names(source, points.shape[1], used, model))
 
 
 def _listed(*outputs: object) -> str:

@@ -10,6 +10,9 @@ import numpy as np
 from mmc_gpu.io._safety import UnusableError
 
 LABEL = "ClusterID"
+RESULT = re.compile(
+    r"Cluster(ID|Probability|Level\d+|Exemplar|Duplicate|Residual|Normal[XYZ])", re.IGNORECASE
+)
 LONGITUDE, LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 AXES = (  # the names of each axis, the most trusted first
     ("x", "easting", "east", *LONGITUDE),
@@ -73,7 +76,7 @@ def choose_columns(
     if names is None:
         cause = f"it has {sample.shape[1]} columns and no header"
         return [numeric[column] for column in _by_values(sample[:, numeric], cause, xyz_first)]
-    others = [column for column in numeric if plain(names[column]) != LABEL.lower()]
+    others = [column for column in numeric if not RESULT.fullmatch(plain(names[column]))]
     unknown = [column for column in others if not ATTRIBUTE.fullmatch(plain(names[column]))]
     axes = find_axes(names)
     if len(axes) == 3 or (axes and set(unknown) <= set(axes)):

@@ -18,11 +18,12 @@ from mmc_gpu.io._las_file import open_las
 from mmc_gpu.io._las_new import Grid, create_las
 from mmc_gpu.io._las_output import check_copy, copy_las
 from mmc_gpu.io._las_waveforms import check_waveforms, copy_waveforms
+from mmc_gpu.io._read import PARQUET_SUFFIXES
 from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
 from mmc_gpu.io._source import with_own_heights
 
 SPATIAL_SUFFIXES = (*LAS_SUFFIXES, ".ply")
-SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", ".npy")
+SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", *PARQUET_SUFFIXES, ".npy")
 EXTRAS = ("Probability", "Residual", "NormalX", "NormalY", "NormalZ")  # the normals as PDAL names them
 PLY_NAMES = {"NormalX": "nx", "NormalY": "ny", "NormalZ": "nz"}
 PLY_TYPES = {"float64": "double", "float32": "float", "int32": "int", "uint8": "uchar"}
@@ -39,13 +40,17 @@ def write_labels(
     probabilities: np.ndarray | None = None,
     residuals: np.ndarray | None = None,
     normals: np.ndarray | None = None,
+    levels: np.ndarray | None = None,
+    exemplars: np.ndarray | None = None,
+    duplicates: np.ndarray | None = None,
 ) -> None:
-    """Write points (n, d) with their labels (n,) as LAS, LAZ, PLY or CSV, or the labels alone as NPY.
+    """Write points (n, d) with their labels (n,) as LAS, LAZ, PLY, CSV or Parquet, or labels alone as NPY.
 
     `source` is the file that the points were read from. If it and `path` are LAS or LAZ, the output is a
-    copy of it, bit for bit, plus the dimension `ClusterID`. PLY and CSV get its heights in its own unit.
-    `color` also paints each cluster in RGB. A model's `probabilities_`, `residuals_` and `normals_` may be
-    added as float32 dimensions. An existing file is replaced only once the new one is complete.
+    copy of it, bit for bit, plus the dimension `ClusterID`. If both are Parquet, all its columns are kept.
+    Other tables get its heights in its own unit. `color` also paints each cluster in RGB. A model's
+    `probabilities_`, `residuals_` and `normals_` may be added as float32 dimensions, and to Parquet its
+    `levels_`, `exemplars_` and `duplicates_`. An existing file is replaced only once the new one is complete.
 
     >>> write_labels("out.laz", X, labels, source="tile.laz")  # doctest: +SKIP
     """
@@ -56,6 +61,13 @@ def write_labels(
     extras = _extras(points, probabilities, residuals, normals)
     check_output(path, source, color=color, extras=tuple(extras), dimensions=points.shape[1])
     suffix = path.suffix.lower()
+    themes = _themes(len(labels), levels, exemplars, duplicates)
+    if is_parquet(path):
+        results = {LABEL: labels} | {f"Cluster{name}": each for name, each in (extras | themes).items()}
+        _write_parquet(path, source, points, results)
+        return
+    if themes:
+        raise FileError(f"{path}: cannot hold levels, exemplars or duplicates. Write .parquet.")
     if source and _is_copy(path, source):
         _write_copy(path, source, labels, color, extras)
         return
@@ -97,12 +109,33 @@ def _extras(
     return {name: np.asarray(values, np.float32) for name, values in extras.items()}
 
 
+def _themes(
+    n: int, levels: np.ndarray | None, exemplars: np.ndarray | None, duplicates: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    themes = {f"Level{at}": level for at, level in enumerate(() if levels is None else np.asarray(levels))}
+    if exemplars is not None:
+        themes["Exemplar"] = np.isin(np.arange(n), exemplars)
+    if duplicates is not None:
+        themes["Duplicate"] = np.asarray(duplicates)
+    if wrong := [name for name, values in themes.items() if values.shape != (n,)]:
+        raise ValueError(
+            f"Expected one {wrong[0].lower().rstrip('0123456789')} for each of the {n:,} points."
+        )
+    return themes
+
+
 def check_output(
     path: Path, source: Path | None, *, color: bool, extras: Sequence[str] = (), dimensions: int = 3
 ) -> None:
     """Refuse an output that cannot be written, cannot hold the points, or would cost the input anything."""
     check_writable(path, SUFFIXES)
     is_copy = source is not None and _is_copy(path, source)
+    if is_parquet(path) and color:
+        raise FileError(f"{path}: holds no colour. Write .laz, .las, .ply or .csv.")
+    if source and is_parquet(path) and is_parquet(source):
+        from mmc_gpu.io._parquet_output import check_source
+
+        return check_source(source)
     if source and same_file(path, source) and (color or not is_copy):
         raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
     if (color or extras) and path.suffix.lower() == ".npy":
@@ -112,7 +145,9 @@ def check_output(
         check_copy(source, color=color, extras=extras, in_place=same_file(path, source))
         check_waveforms(source, path)
     elif dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES:
-        raise FileError(f"{path}: cannot hold points of {dimensions} dimensions. Write .npy or .csv.")
+        raise FileError(
+            f"{path}: cannot hold points of {dimensions} dimensions. Write .parquet, .npy or .csv."
+        )
 
 
 def count_withheld(path: Path, source: Path, points: np.ndarray) -> int:
@@ -126,6 +161,23 @@ def same_file(first: Path, second: Path) -> bool:
     return (
         first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
     )
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_SUFFIXES
+
+
+def _write_parquet(
+    path: Path, source: Path | None, points: np.ndarray, results: dict[str, np.ndarray]
+) -> None:
+    from mmc_gpu.io._parquet_output import copy_parquet, create_parquet
+
+    with replacing(path) as stream:
+        if source and is_parquet(source):
+            return copy_parquet(source, stream, results)
+        points = with_own_heights(points, source) if source else points
+        axes = dict(zip("xyz", points.T, strict=False)) if points.shape[1] <= 3 else {"embedding": points}
+        create_parquet(stream, axes, results)
 
 
 def _is_copy(path: Path, source: Path) -> bool:

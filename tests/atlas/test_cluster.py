@@ -225,3 +225,13 @@ def test_segments_that_touch_merge_before_a_smaller_one_that_lies_apart():
     legs = [flat(300, [x, 0], [1, slope], seed=x) for x, slope in ((0, 2), (2, -2))]
     X, truth = scene(np.vstack(legs), flat(200, [1, -3], [0.6, 0]), noise=0.005)
     assert accuracy(truth, mmc_gpu.cluster(X, 2, device="cpu")) > 0.99
+
+
+def test_a_point_far_out_along_an_axis_that_was_left_out_is_clutter(device):
+    X = datasets.make("two_spheres", 3000)[0]
+    X = np.c_[X, np.random.default_rng(0).normal(0, 1e-4, (3000, 9))]
+    X[7, -1] = 3
+    model = MultiManifoldClustering(device=device).fit(X)
+    assert model.settings_["model"] == "patches"
+    assert model.labels_[7] == -1
+    assert np.mean(model.labels_ < 0) < 0.01

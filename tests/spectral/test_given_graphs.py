@@ -7,9 +7,11 @@ from sklearn.neighbors import kneighbors_graph
 
 import mmc_gpu
 from mmc_gpu import MultiManifoldClustering, datasets
+from mmc_gpu._themes.given import as_neighbors
 from mmc_gpu.cli import main
 from mmc_gpu.datasets import accuracy
-from tests.spectral.test_hierarchy import blobs
+from tests.spectral.graphs import dense, graph_of
+from tests.themes.test_themes import blobs
 
 X, TRUTH = blobs([80] * 4, d=10, apart=12)
 DIRECTED = kneighbors_graph(X, 10)
@@ -90,3 +92,26 @@ def test_the_command_takes_the_neighbours(tmp_path):
     options = "--affinity", "neighbors", "--n-neighbors", "15", "--device", "cpu", "--columns", "all"
     assert main(["cluster", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.npy"), *options]) == 0
     assert accuracy(TRUTH, np.load(tmp_path / "out.npy")) > 0.97
+
+
+def test_overlaps_are_those_of_the_sets_of_neighbours(backend):
+    rng = np.random.default_rng(0)
+    graph = graph_of(backend, 30, rng.integers(30, size=(120, 2)), rng.random(120))
+    linked, overlaps = as_neighbors(backend, graph)
+    is_link = 1.0 * (dense(backend, graph) > 0)
+    expected = is_link @ is_link / np.sqrt(np.outer(*[is_link.sum(axis=1)] * 2))
+    assert np.array_equal(dense(backend, linked) > 0, is_link)
+    assert backend.to_host(overlaps) == pytest.approx(expected[is_link > 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("inside", [0.06, 0.6], ids=["few triangles", "longer than a list"])
+def test_planted_blocks_are_found(inside):
+    truth = np.arange(800) % 4
+    chances = np.where(truth[:, None] == truth, inside, inside / 40)
+    links = np.triu(np.random.default_rng(0).random((800, 800)) < chances, 1)
+    assert accuracy(truth, mmc_gpu.cluster(links + links.T, affinity="precomputed", device="cpu")) > 0.98
+
+
+def test_a_dense_kernel_is_clustered():
+    kernel = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / 40)
+    assert accuracy(TRUTH, mmc_gpu.cluster(kernel, affinity="precomputed", device="cpu")) > 0.97

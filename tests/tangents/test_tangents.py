@@ -132,3 +132,16 @@ def test_points_left_with_no_flat_take_the_nearest(device, monkeypatch):
     assert model.settings_["model"] == "tangents"
     assert accuracy(truth, model.labels_) > 0.95
     assert set(model.cut(1)) == {0}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_flat_does_not_join_two_small_groups_across_a_gap(seed):
+    rng, sizes = np.random.default_rng(seed), [1500] + [25] * 12
+    truth = np.repeat(np.arange(13), sizes)
+    own = [rng.normal(size=(size, 6)) @ np.linalg.qr(rng.normal(size=(64, 6)))[0].T for size in sizes]
+    X = 2 * rng.normal(size=(13, 64))[truth] + np.concatenate(own) + rng.normal(0, 0.005, (len(truth), 64))
+    model = MultiManifoldClustering(device="cpu").fit(X)
+    assert model.settings_["model"] == "tangents"
+    assert len(set(zip(truth[model.labels_ >= 0], model.labels_[model.labels_ >= 0], strict=True))) == 13
+    assert model.n_clusters_ == 13
+    assert accuracy(truth, model.predict(X + 1e-4)) > 0.98

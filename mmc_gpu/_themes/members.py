@@ -5,13 +5,8 @@ from __future__ import annotations
 from mmc_gpu._arrays.groups import Groups, renumber
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu._themes import constants as c
 from mmc_gpu.kernels.programs import Team, items, program
-
-ADOPTING = 0.02  # the share of its weight that must lead to a cluster for a node to join it
-ADOPTIONS = 6  # rounds; a group that was passed over is seldom more links deep
-# A stray has under this share of the mean degree, and under this share of its links in its own cluster. The
-# fringe of a lone cluster has only the first, and a border between two only the second.
-WEAK, TORN = 0.2, 0.5
 
 
 def adopt(backend: Backend, graph: Sparse, labels: Array) -> Array:
@@ -22,8 +17,8 @@ def adopt(backend: Backend, graph: Sparse, labels: Array) -> Array:
         return labels
     free, names, labels = xp.flatnonzero(is_free), renumber(backend, is_free), labels.copy()
     rows, columns, weights = weighted.crossings(backend, graph, names, xp.arange(len(labels)), is_once=False)
-    least = ADOPTING * weighted.degrees(backend, graph)[free]
-    for _ in range(ADOPTIONS):
+    least = c.ADOPTING * weighted.degrees(backend, graph)[free]
+    for _ in range(c.ADOPTIONS):
         known = labels[columns]
         votes = weighted.from_entries(
             backend, rows, xp.maximum(known, 0), weights * (known >= 0), (len(free), count)
@@ -35,7 +30,7 @@ def adopt(backend: Backend, graph: Sparse, labels: Array) -> Array:
 
 def are_strays(backend: Backend, graph: Sparse, labels: Array) -> Array:
     degrees, links = weighted.degrees(backend, graph), backend.xp.diff(graph.indptr)
-    return (degrees < WEAK * degrees.mean()) & (_inside(backend, graph, labels)[1] < TORN * links)
+    return (degrees < c.WEAK * degrees.mean()) & (_inside(backend, graph, labels)[1] < c.TORN * links)
 
 
 def firmness(backend: Backend, graph: Sparse, labels: Array) -> Array:
@@ -43,6 +38,10 @@ def firmness(backend: Backend, graph: Sparse, labels: Array) -> Array:
     own = _inside(backend, graph, labels)[0]
     usual = Groups(backend, labels + 1, int(labels.max()) + 2).mean(own)[labels + 1]
     return backend.xp.where(own < usual, own / (usual + 1e-300), 1.0)
+
+
+def weight_inside(backend: Backend, graph: Sparse, labels: Array) -> Array:
+    return _inside(backend, graph, labels)[0]
 
 
 def worst_leak(backend: Backend, graph: Sparse, labels: Array, count: int) -> float:

@@ -1,0 +1,1 @@
+"""Themes: the clusters of a graph of neighbours, for data with no thin structure."""

@@ -1,0 +1,49 @@
+"""The clusters of a graph with no count: atoms, a tree over them, a choice from it, and better borders."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mmc_gpu._arrays.groups import Groups
+from mmc_gpu._backends import Array, Backend, Sparse
+from mmc_gpu._spectral import weighted
+from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
+from mmc_gpu._spectral.partition import Network
+from mmc_gpu._spectral.price import Price
+from mmc_gpu._themes.atoms import Atoms, find_atoms, price_for
+from mmc_gpu._themes.choice import Terms, choose, find_resolution
+from mmc_gpu._themes.members import adopt
+from mmc_gpu._themes.moves import move_nodes
+
+
+@dataclass
+class Communities:
+    graph: Sparse
+    atoms: Atoms
+    hierarchy: Hierarchy  # of the atoms
+    resolution: float
+
+    @classmethod
+    def of(cls, backend: Backend, graph: Sparse, overlaps: Array) -> Communities:
+        """`overlaps` has the share of neighbours that the two ends of each entry have in common."""
+        atoms, agreed = find_atoms(backend, graph, overlaps)
+        total = float(atoms.masses.sum()) or 1.0
+        network, price = Network(backend, atoms.graph, atoms.masses, 0), price_for(graph.shape[0], total)
+        hierarchy = grow_hierarchy(network, price, agreed)
+        return cls(graph, atoms, hierarchy, find_resolution(backend, hierarchy, total))
+
+    def labels(self, backend: Backend, sizes: Array, smallest: int, resolution: float) -> Array:
+        """For points of so many rows. Sealed groups that are too small get -1."""
+        atoms, total = self.atoms, float(self.atoms.masses.sum()) or 1.0
+        terms = Terms(resolution, min(float(smallest), float(sizes.sum())), total / len(sizes), total)
+        sizes = Groups(backend, atoms.homes, len(atoms.masses)).sum(sizes)
+        labels = choose(backend, self.hierarchy, sizes, atoms.overlaps, terms)
+        labels = _settle(Network(backend, atoms.graph, atoms.masses, 0), labels, resolution)
+        labels = adopt(backend, self.graph, labels[atoms.homes])
+        # Flatter weights let more neighbours have a say in a point's label.
+        graph = weighted.with_weights(backend, self.graph, backend.xp.sqrt(self.graph.data))
+        return _settle(Network(backend, graph, weighted.degrees(backend, graph), 0), labels, resolution)
+
+
+def _settle(network: Network, labels: Array, resolution: float) -> Array:
+    return move_nodes(network, Price(resolution, 0.0), labels + 1) - 1
