@@ -18,7 +18,7 @@ from mmc_gpu._backends.portable import Portable
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._cloud.gaps import part_at_gaps
 from mmc_gpu._cloud.prepare import Cloud, prepare_weighted
-from mmc_gpu._cloud.sparse import axes_of, on_axes
+from mmc_gpu._cloud.sparse import Reduction, as_dense
 from mmc_gpu._job import Job
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
@@ -177,24 +177,23 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         options = self._checked_options()
         like = X.data if is_sparse_matrix(X) and on_device(getattr(X, "data", None)) else X  # a cupyx matrix
         with select_backend(self.device, like) as backend:
-            job, axes = Job(backend, options, self.verbose), None
+            job, reduction = Job(backend, options, self.verbose), None
             if options.affinity == "precomputed":
                 cloud, model = run_on_graph(job, X, sample_weight)
                 _check_room(options.n_clusters, cloud)
             else:
                 with job.stage("prepare"):
-                    cloud = prepare_weighted(
-                        backend, on_axes(X, axes := axes_of(X)), self.metric, sample_weight
-                    )
+                    reduction = Reduction.of(X)
+                    cloud = prepare_weighted(backend, as_dense(X, reduction), self.metric, sample_weight)
                 _check_room(options.n_clusters, cloud)
                 cloud, model = run(job, cloud)
-            self._options, self._cloud, self._model, self._axes = options, cloud, model, axes
+            self._options, self._cloud, self._model, self._reduction = options, cloud, model, reduction
             with job.stage(self._model.cut_stage):
                 self._labels, self.n_clusters_ = self._cut(backend, options.n_clusters)
             self.labels_ = backend.deliver(self._labels.take(cloud.inverse), like)
         validate_data(self, X, skip_check_array=True)
         self._derived: dict[str, Any] = {}
-        self.n_features_in_ = (len(cloud.centre) or len(cloud.inverse)) if axes is None else len(axes)
+        self.n_features_in_ = reduction.width if reduction else len(cloud.centre) or len(cloud.inverse)
         self.device_, self.libraries_, self.timings_ = backend.name, backend.libraries, job.timings
         self.settings_ = self._model.settings
         for name in PAPER_PARAMETERS:
@@ -295,7 +294,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         if options.affinity == "precomputed":
             raise ValueError("predict needs points, and this model was fitted to a graph.")
         with self._own_backend() as backend:
-            xp, points = backend.xp, cloud.transform(backend, on_axes(X, self._axes))
+            xp, points = backend.xp, cloud.transform(backend, as_dense(X, self._reduction))
             if hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
             nearest, squared = (
@@ -365,7 +364,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         cloud, options, smallest = self._cloud, self._options, 1
         labels = self._model.cut(backend, count and int(count))
         if count is None:
-            smallest = options.min_cluster_size or min(self._model.smallest, len(cloud.inverse))
+            rows = len(cloud.inverse) if cloud.weights is None else int(cloud.weights.sum())
+            smallest = options.min_cluster_size or min(self._model.smallest, rows)
             if options.max_gap is not None:
                 labels = part_at_gaps(backend, cloud.points, labels, options.max_gap / cloud.scale)
         return rank_by_size(backend, labels, cloud, smallest)

@@ -31,7 +31,7 @@ def find_exemplars(backend: Backend, cloud: Cloud, model: Model, labels: Array, 
             costs[rows] = ((cloud.points[rows] - centres[labels[rows]]) ** 2).sum(axis=1)
     else:
         costs = -weight_inside(backend, model.graph(backend), labels) if count else xp.zeros(len(labels))
-    by_cost = xp.argsort(costs, kind="stable")
+    by_cost = xp.argsort(xp.where(copies > 0, costs, xp.inf), kind="stable")
     groups = Groups(backend, labels[by_cost], count)
     order, starts, stops = by_cost[groups.order], groups.offsets[:-1, None], groups.offsets[1:, None]
     before, ranks = xp.concatenate([xp.zeros(1), xp.cumsum(copies[order])]), xp.arange(EXEMPLARS)

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmc_gpu._backends import Array, Backend
 
+WEIGHT_STEPS = 2.0**16  # in a weight of 1; on this grid sums are exact, in any order
 MAX_POINTS = 2**31 - 1  # ids are int32
 
 
@@ -32,7 +33,8 @@ def checked_weights(backend: Backend, sample_weight: Any, n: int) -> Array:
         raise ValueError("sample_weight has values that are negative, NaN or infinite.")
     if not total:
         raise ValueError("sample_weight is zero for every row: at least one weight must be non-zero.")
-    return weights / min(total / int((weights > 0).sum()), 1.0)
+    steps = weights * (WEIGHT_STEPS / min(total / int((weights > 0).sum()), 1.0))
+    return xp.maximum(xp.rint(steps), weights > 0) / WEIGHT_STEPS
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -106,14 +106,16 @@ class TangentModel:
 
     def _without_count(self, backend: Backend) -> Array:
         """The tree is cut at the first leap to weak links. How strong the others are varies tenfold."""
-        network = Network(backend, self.affinity, self.mass, 0)
-        hierarchy, total = grow_hierarchy(network, Price(1.0, 0.0)), float(self.mass.sum())
+        points = tally(backend, self.homes, len(self.mass))  # links count each once, whatever its copies
+        hierarchy = grow_hierarchy(Network(backend, self.affinity, points, 0), Price(1.0, 0.0))
         links = np.r_[np.inf, 1 / backend.to_host(hierarchy.heights), 0.0]
         leap = LEAP + CHANCE / len(self.mass)
         last = links[((links[:-1] > leap * links[1:]) & (links[1:] < WEAK)).argmax()]
         resolution = min(last / leap**0.5, WEAK * leap**0.5)
-        terms = Terms(float(resolution), float(self.options.min_cluster_size or SMALLEST), 1.0, total)
-        return adopt(backend, self.affinity, choose(backend, hierarchy, self.mass, self.mass, terms))
+        terms = Terms(
+            float(resolution), float(self.options.min_cluster_size or SMALLEST), 1.0, float(len(self.homes))
+        )
+        return adopt(backend, self.affinity, choose(backend, hierarchy, self.mass, points, terms))
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:
         return commonest(backend, labels, count, self.flat_dimensions[self.homes], MOST_AXES + 1)

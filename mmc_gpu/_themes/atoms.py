@@ -82,8 +82,10 @@ def _list_links(
             other, weight = graph.columns[entry], graph.weights[entry]
             usual[point] += weight * overlaps[entry]
             floor = min(floors[point], floors[other])
-            # The lot is drawn by the weight, which does not change with the other rows.
-            if homes[other] > homes[point] and weight >= floor * draw(0, int(weight * STEPS)):
+            # The lot is drawn by weights, which unlike row numbers do not change with far rows.
+            if homes[other] > homes[point] and weight >= floor * draw(
+                int(floor * STEPS), int(weight * STEPS)
+            ):
                 if len(links.heads):
                     at, steps = offsets[point] + count, int(max(weight, floor) * STEPS)
                     links.heads[at], links.tails[at] = homes[point], homes[other]

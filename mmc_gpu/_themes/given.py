@@ -8,6 +8,8 @@ from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.affinity import MOST_NEIGHBORS, on_grid
 from mmc_gpu.kernels.shared_neighbors import compare_lists
 
+JITTER = 0.01  # of a weight, so that equal links are kept or dropped each by its own lot
+
 
 def as_neighbors(backend: Backend, graph: Sparse) -> tuple[Sparse, Array]:
     """Each node's strongest links, weighed again by the neighbours that their ends share; and that share."""
@@ -16,9 +18,9 @@ def as_neighbors(backend: Backend, graph: Sparse) -> tuple[Sparse, Array]:
         return graph, graph.data
     heads, tails, weights = weighted.entries(graph)
     lots = uniform(backend, n, 0)
-    order = xp.argsort((lots[heads] * lots[tails] * 2.0**20) % 1, kind="stable")  # equal links favour no node
-    for key in (-weights, heads):
-        order = order[xp.argsort(key[order], kind="stable")]
+    weights = weights * (1 + JITTER * (lots[heads] * lots[tails] * 2.0**20 % 1))
+    order = xp.argsort(-weights, kind="stable")
+    order = order[xp.argsort(heads[order], kind="stable")]
     ranks = xp.arange(graph.nnz) - graph.indptr[heads]
     is_kept = ranks < MOST_NEIGHBORS
     heads, tails, weights, ranks = (

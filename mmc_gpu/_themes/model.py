@@ -88,7 +88,7 @@ class GraphModel:
         xp, copies, reach = backend.xp, self.copies, self.reach
         is_stray, is_heavy = (
             are_strays(backend, self.affinity, labels),
-            copies >= smallest * xp.median(copies),
+            copies >= smallest * xp.median(copies[copies > 0]),
         )
         is_alone = is_stray
         if (

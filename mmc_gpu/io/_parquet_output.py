@@ -16,25 +16,33 @@ from mmc_gpu.io._columns import RESULT
 from mmc_gpu.io._safety import FileError, reading
 
 OURS = {b"written by": b"mmc_gpu"}  # marks the columns that a later run may replace
+COLUMN_LISTS = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"  # they would hide the new ones
 RUN_BYTES = 2**27  # of the source, decoded at a time
 
 
-def check_source(source: Path) -> None:
+def check_source(source: Path, in_place: bool) -> None:
     with reading(source), source.open("rb") as stream:
-        schema = pq.read_schema(stream)
-    if taken := [field.name for field in _theirs(schema) if RESULT.fullmatch(field.name)]:
+        file = _open(stream)
+        kinds = {file.schema.column(at).physical_type for at in range(len(file.schema))}
+    if taken := [field.name for field in _theirs(file.schema_arrow) if RESULT.fullmatch(field.name)]:
         raise FileError(f"{source}: its column {taken[0]!r} has the name of a result. Rename or drop it.")
+    if in_place and "INT96" in kinds:
+        raise FileError(
+            f"{source}: a copy keeps its INT96 times only to the microsecond. Choose another name."
+        )
 
 
 def copy_parquet(source: Path, stream: BinaryIO, results: dict[str, np.ndarray]) -> None:
     added = _table(results)
     with reading(source), source.open("rb") as original:
-        file = pq.ParquetFile(original)
+        file = _open(original)
         schema, rows = file.schema_arrow, file.metadata.num_rows
+        notes = (file.metadata.metadata or {}) | (schema.metadata or {})
     if rows != len(added):
         raise FileError(f"{source}: holds {rows:,} rows, but there are {len(added):,} labels.")
-    kept = [at for at, field in enumerate(schema) if not _is_ours(field)]
-    schema, start = pa.schema([*_theirs(schema), *added.schema], schema.metadata), 0
+    kept, start = [at for at, field in enumerate(schema) if not _is_ours(field)], 0
+    notes = {key: note for key, note in notes.items() if key not in COLUMN_LISTS}
+    schema = pa.schema([*_theirs(schema), *added.schema], notes)
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         for run in _runs(source):
             columns = *run.select(kept).columns, *added.slice(start, len(run)).columns
@@ -56,7 +64,7 @@ def create_parquet(stream: BinaryIO, points: dict[str, np.ndarray], results: dic
 def texts_of(source: Path, rows: np.ndarray) -> list[str] | None:
     """Those rows of the wordiest column, or None if there is no text."""
     with reading(source), source.open("rb") as stream:
-        file = pq.ParquetFile(stream)
+        file = _open(stream)
         head = next(file.iter_batches(SAMPLE_ROWS))
         words = {
             field.name: pc.sum(pc.count_substring(head[field.name].cast(pa.large_string()), " ")).as_py() or 0
@@ -69,9 +77,14 @@ def texts_of(source: Path, rows: np.ndarray) -> list[str] | None:
         return column.take(rows).fill_null("").to_pylist()
 
 
+def _open(stream: BinaryIO) -> pq.ParquetFile:
+    """In nanoseconds, the dates that Spark writes would wrap around outside the years 1677 to 2262."""
+    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+
+
 def _runs(source: Path) -> Iterator[pa.RecordBatch]:
     with reading(source), source.open("rb") as stream:
-        file = pq.ParquetFile(stream)
+        file = _open(stream)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         yield from file.iter_batches(min(max(RUN_BYTES * file.metadata.num_rows // (size + 1), 1), 2**20))
 

@@ -135,7 +135,7 @@ def check_output(
     if source and is_parquet(path) and is_parquet(source):
         from mmc_gpu.io._parquet_output import check_source
 
-        return check_source(source)
+        return check_source(source, same_file(path, source))
     if source and same_file(path, source) and (color or not is_copy):
         raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
     if (color or extras) and path.suffix.lower() == ".npy":

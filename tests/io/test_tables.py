@@ -117,3 +117,16 @@ def test_the_picture_names_each_cluster_by_its_text(run, tmp_path, monkeypatch):
     assert run("docs.parquet -o out.parquet --plot out.svg") == 0
     picture = (tmp_path / "out.svg").read_text()
     assert all(f"$topic^ {topic} " in picture for topic in range(12))
+
+
+def test_old_style_times_and_footer_notes_survive(run, capsys):
+    times = pa.array([datetime.datetime(9999, 12, 31)] * len(X), pa.timestamp("us"))
+    table = documents().append_column("until", times)
+    with pq.ParquetWriter("docs.parquet", table.schema, use_deprecated_int96_timestamps=True) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"late": "note"})
+    assert run("docs.parquet -o out.parquet") == 0
+    assert pq.read_table("out.parquet")["until"].to_pylist() == times.to_pylist()
+    assert pq.read_metadata("out.parquet").metadata[b"late"] == b"note"
+    assert run("docs.parquet -o docs.parquet") == 1
+    assert "microsecond" in capsys.readouterr().err

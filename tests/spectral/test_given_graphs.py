@@ -105,7 +105,9 @@ def test_overlaps_are_those_of_the_sets_of_neighbours(backend):
 
 
 @pytest.mark.parametrize("inside", [0.06, 0.6], ids=["few triangles", "longer than a list"])
-def test_planted_blocks_are_found(inside):
+@pytest.mark.parametrize("many", [10**6, 0], ids=["whole", "sampled"])
+def test_planted_blocks_are_found(monkeypatch, inside, many):
+    monkeypatch.setattr("mmc_gpu._themes.atoms.MANY_ENTRIES", many)
     truth = np.arange(800) % 4
     chances = np.where(truth[:, None] == truth, inside, inside / 40)
     links = np.triu(np.random.default_rng(0).random((800, 800)) < chances, 1)

@@ -1,5 +1,6 @@
 """Levels, exemplars, copies, weights and sparse rows."""
 
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -178,3 +179,23 @@ def test_sparse_rows_on_the_device_give_labels_there(cupy):
 def test_a_narrow_sparse_matrix_is_taken_as_it_is():
     X = blobs([50] * 3)[0]
     np.testing.assert_array_equal(fit(sparse.csc_array(X)).labels_, fit(X).labels_)
+
+
+def test_hashed_words_keep_only_the_columns_in_use():
+    counts, truth = documents(300)
+    hashed = sparse.csr_matrix((counts.data, counts.indices * 7000, counts.indptr), (300, 2**24))
+    model = fit(hashed)
+    assert accuracy(truth, model.labels_) > 0.97
+    assert len(pickle.dumps(model)) < 5e6
+
+
+@pytest.mark.parametrize("weight", [100, 1e9, 1 / 1500])
+def test_equal_weights_change_no_crossing(weight):
+    X = datasets.crossing_flats(1500, 3, 4, 2, 20)[0]
+    assert accuracy(fit(X).labels_, fit(X, None, weight).labels_) > 0.99
+
+
+def test_shares_and_zeros_count_exactly():
+    X, truth = blobs([5] * 7)
+    assert accuracy(truth, fit(X, None, np.full(35, 0.1), min_cluster_size=5).labels_) == 1
+    assert not fit(X[:6], None, [1, 1, 1, 0, 0, 0]).labels_.any()
