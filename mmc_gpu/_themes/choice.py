@@ -28,6 +28,7 @@ class Terms(NamedTuple):
     smallest: float  # rows in a cluster
     unit: float  # the mass of one point
     total: float
+    seam: float = 1.0  # the overlap on a border, over that within, from which it is no valley
 
 
 def find_resolution(backend: Backend, hierarchy: Hierarchy, total: float) -> float:
@@ -123,7 +124,7 @@ def _evidence(groups: Records[Group], sums: Array, row: int, neck: float, terms:
         sums[row, OVERLAP] / (group.mass + TINY) * sums[group.host, OVERLAP] / (host.mass + TINY)
     )
     across = group.agreement * group.joint / (group.joint + c.UNSEEN * terms.unit)
-    seamless = across / (within * terms.unit / GRID + c.NO_OVERLAP) - c.SEAM
+    seamless = across / (within * terms.unit / GRID + c.NO_OVERLAP) - terms.seam
     seamless -= c.PULL * max(neck - c.NECK, 0.0)
     return group.entropy * max(seamless, -c.PULL * math.log(group.cost * terms.resolution))
 

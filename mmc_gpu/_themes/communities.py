@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu._spectral.affinity import MOST_NEIGHBORS
 from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import Price
+from mmc_gpu._themes import constants as c
 from mmc_gpu._themes.atoms import Atoms, find_atoms, price_for
 from mmc_gpu._themes.choice import Terms, choose, find_resolution
 from mmc_gpu._themes.members import adopt
@@ -35,7 +37,15 @@ class Communities:
     def labels(self, backend: Backend, sizes: Array, smallest: int, resolution: float) -> Array:
         """For points of so many rows. Sealed groups that are too small get -1."""
         atoms, total = self.atoms, float(self.atoms.masses.sum()) or 1.0
-        terms = Terms(resolution, min(float(smallest), float(sizes.sum())), total / len(sizes), total)
+        # The shorter the lists, the deeper the valleys that chance offers to a border.
+        seam = 1 - (1 - c.SEAM) * max(MOST_NEIGHBORS * len(sizes) / (self.graph.nnz + 1), 1.0) ** 0.5
+        terms = Terms(
+            resolution,
+            min(float(smallest), float(sizes.sum())),
+            total / len(sizes),
+            total,
+            max(seam, c.SEAM / 2),
+        )
         sizes = Groups(backend, atoms.homes, len(atoms.masses)).sum(sizes)
         labels = choose(backend, self.hierarchy, sizes, atoms.overlaps, terms)
         labels = _settle(Network(backend, atoms.graph, atoms.masses, 0), labels, resolution)

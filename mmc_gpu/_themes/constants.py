@@ -23,6 +23,7 @@ DULL, CLEAR = 2.3, 4.0  # between these
 
 # Members
 SMALLEST = 5  # rows in a cluster, by default; smaller groups are tight by chance
+LEAP = 0.4  # one neighbour's squared distance over the next's; in a plane the typical first has a half
 WATERTIGHT = 0.001  # the share of its weight that a cluster may leak and have no border to speak of
 ADOPTING = 0.02  # the share of its weight that must lead to a cluster for a node to join it
 ADOPTIONS = 6  # rounds; a group that was passed over is seldom more links deep

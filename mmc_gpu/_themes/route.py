@@ -42,7 +42,7 @@ def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> 
     """With the cloud's `leading` axes, whitening is tried too."""
     backend, options, points, n = job.backend, job.options, cloud.points, len(cloud.points)
     size: float | None = options.n_clusters and n / int(options.n_clusters)
-    if (options.min_cluster_size or c.SMALLEST) < c.SMALLEST:  # long lists would drown such groups
+    if _has_tiny_groups(backend, lists[1], options.min_cluster_size or c.SMALLEST):  # long lists drown them
         size = c.SMALLEST + (options.min_cluster_size or 0)
     k, reach = neighbor_count(n, size)
     if options.n_neighbors:
@@ -54,6 +54,14 @@ def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> 
             lists = nearest_others(backend, points, lists[0].shape[1], options.neighbors)
         limits, (graph, overlaps) = Reach.of(backend, *lists), neighbor_graph(backend, *lists, k, reach)
     return GraphModel(graph, settings, points, cloud.copies(backend), options, limits, overlaps, whitening)
+
+
+def _has_tiny_groups(backend: Backend, squared: Array, smallest: int) -> bool:
+    """Whether the typical point's list leaps after a group that is allowed, but under the default size."""
+    ranks = range(max(smallest - 1, 1), min(c.SMALLEST - 1, squared.shape[1]))
+    return any(
+        float(backend.xp.median(squared[:, at - 1] / (squared[:, at] + 1e-30))) < c.LEAP for at in ranks
+    )
 
 
 def _whitening(backend: Backend, points: Array, leading: Array) -> Whitening | None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import make_circles
 from sklearn.neighbors import kneighbors_graph
 
 import mmc_gpu
@@ -117,3 +118,9 @@ def test_planted_blocks_are_found(monkeypatch, inside, many):
 def test_a_dense_kernel_is_clustered():
     kernel = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / 40)
     assert accuracy(TRUTH, mmc_gpu.cluster(kernel, affinity="precomputed", device="cpu")) > 0.97
+
+
+def test_rings_stay_whole_on_a_graph_of_short_lists():
+    points, truth = make_circles(1500, noise=0.05, factor=0.5, random_state=0)
+    lists = kneighbors_graph(points, 10)
+    assert accuracy(truth, mmc_gpu.cluster(lists + lists.T, affinity="precomputed", device="cpu")) > 0.99

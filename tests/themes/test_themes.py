@@ -223,3 +223,9 @@ def test_large_axes_that_hold_the_clusters_are_left_alone():
     model = MultiManifoldClustering(device="cpu").fit(X)
     assert "whitened" not in model.settings_
     assert worst_overlap(truth, model.labels_) == 1
+
+
+def test_a_low_floor_does_not_shatter_broad_themes():
+    X = fuzzy_topics(1000, 8, 0)[0]
+    usual, low = (mmc_gpu.cluster(X, min_cluster_size=size, device="cpu") for size in (None, 2))
+    assert adjusted_rand_score(usual, low) > 0.95
