@@ -22,7 +22,6 @@ MOST_NEIGHBORS = 32  # comparing lists costs the cube of this per point
 REACHES = 4  # weights fall by e per reach of ranks, so later neighbours would add under 2%
 POINTS_PER_REACH = 12  # with no count, lists are as long as they may be, up to a third of the cloud
 MOST_ONE_WAY = 1000  # such links that a hub keeps, since one thread walks its row in every later pass
-GAP = 2.0  # spacings, from which a link fades twice as fast, so that a group shorter than a list stands clear
 ONE_WAY = 0.2  # the weight left to a link that is not returned; it holds outliers to their cluster
 
 
@@ -54,11 +53,12 @@ def neighbor_count(n: int, cluster_size: float | None) -> tuple[int, float]:
 
 
 def neighbor_graph(
-    backend: Backend, ids: Array, squared: Array, k: int, reach: float
+    backend: Backend, ids: Array, squared: Array, k: int, reach: float, gap: float = 1.0
 ) -> tuple[Sparse, Array]:
     """The graph of the first `k` in each point's list of nearest others, and the overlap of each entry.
 
-    That is the share of their lists that its two ends have in common.
+    That is the share of their lists that its two ends have in common. From `gap` squared spacings on, a link
+    fades by that power of its squared length.
     """
     xp, n = backend.xp, len(ids)
     if not k:
@@ -67,7 +67,7 @@ def neighbor_graph(
     lists = _Lists(ids, xp.ascontiguousarray(squared), xp.empty_like(ids), xp.empty_like(ids))
     backend.launch(compare_lists, ids.size, ids, k, lists.back_ranks, lists.steps)
     offsets, fading = xp.zeros(n + 1, xp.int64), xp.exp(-xp.arange(k) / reach)
-    backend.run(_weigh, lists, fading, xp.empty(n), xp.zeros(n, xp.int32), offsets)
+    backend.run(_weigh, lists, fading, gap, xp.empty(n), xp.zeros(n, xp.int32), offsets)
     size = int(offsets[n])
     graph = weighted.Rows(offsets, xp.empty(size, xp.int32), xp.empty(size))
     overlaps = xp.empty(size, xp.float32)
@@ -91,7 +91,9 @@ class _Lists(NamedTuple):
 
 
 @program
-def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, listers: Array, offsets: Array) -> None:
+def _weigh(
+    team: Team, lists: _Lists, fading: Array, gap: float, spacings: Array, listers: Array, offsets: Array
+) -> None:
     """Weights are high between points which rank each other high and share their neighbours.
 
     Ranks need no unit and no density, and they keep hubs in many dimensions from linking every class.
@@ -110,11 +112,9 @@ def _weigh(team: Team, lists: _Lists, fading: Array, spacings: Array, listers: A
             other, back = lists.ids[point, rank], lists.back_ranks[point, rank]
             both_ways = math.sqrt(fading[rank] * fading[back]) if back < k else 0.0
             overlap = (lists.steps[point, rank] + 1 + (back < k)) / (k + 1)  # each point is in its own list
-            # Ranks are blind to a gap, so a link also fades once it is longer than the spacing at both ends.
-            nearness = min(1.0, max(spacings[point], spacings[other]) / max(lists.squared[point, rank], TINY))
-            weight = (
-                (both_ways + ONE_WAY * fading[rank]) * overlap**2 * nearness * min(GAP**2 * nearness, 1.0)
-            )
+            # Ranks are blind to a gap, so a link also fades if it is longer than the spacing at both ends.
+            nearness = gap * max(spacings[point], spacings[other]) / max(lists.squared[point, rank], TINY)
+            weight = (both_ways + ONE_WAY * fading[rank]) * overlap**2 * min(nearness, 1.0) ** gap
             lists.steps[point, rank] += SHARED * (int(weight * STEPS) + 1)
             if back == k and draw(other, point) * listers[other] > MOST_ONE_WAY:
                 lists.steps[point, rank] = 0

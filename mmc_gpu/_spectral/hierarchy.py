@@ -202,8 +202,8 @@ def _gives_way(growth: _Growth, node: int, turn: int) -> bool:
     """Of two that are ready the lighter moves, so one always does."""
     partner = growth.bids[node] & LOW
     own, other = (
-        growth.masses[node] * (1 + 1e-3 * draw(-turn, node)),
-        growth.masses[partner] * (1 + 1e-3 * draw(-turn, partner)),
+        growth.masses[node] * (1 + JITTER * draw(-turn, node)),
+        growth.masses[partner] * (1 + JITTER * draw(-turn, partner)),
     )
     return own < other or (own == other and node < partner) or not _is_ready(growth, partner)
 

@@ -125,7 +125,9 @@ def _evidence(groups: Records[Group], sums: Array, row: int, neck: float, terms:
     )
     across = group.agreement * group.joint / (group.joint + c.UNSEEN * terms.unit)
     seamless = across / (within * terms.unit / GRID + c.NO_OVERLAP) - terms.seam
-    seamless -= c.PULL * max(neck - c.NECK, 0.0)
+    # Modularity's term doubles from one merge to the next, over the entropy, so its share is allowed for.
+    doubling = math.log(2.0) * (1 - group.entropy / (group.cost * group.joint + TINY))
+    seamless -= c.PULL * max(neck - c.NECK - max(doubling, 0.0), 0.0)
     return group.entropy * max(seamless, -c.PULL * math.log(group.cost * terms.resolution))
 
 

@@ -38,7 +38,7 @@ class Communities:
         """For points of so many rows. Sealed groups that are too small get -1."""
         atoms, total = self.atoms, float(self.atoms.masses.sum()) or 1.0
         # The shorter the lists, the deeper the valleys that chance offers to a border.
-        seam = 1 - (1 - c.SEAM) * max(MOST_NEIGHBORS * len(sizes) / (self.graph.nnz + 1), 1.0) ** 0.5
+        seam = 1 - (1 - c.SEAM) * max(MOST_NEIGHBORS * len(sizes) / (self.graph.nnz + 1), 1.0) ** (2 / 3)
         terms = Terms(
             resolution,
             min(float(smallest), float(sizes.sum())),

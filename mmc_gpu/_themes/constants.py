@@ -1,25 +1,27 @@
 """The tuning constants for themes. A *resolution* is the weight that a link needs for each unit of price."""
 
+GAP = 3.0  # with no count; if links faded sooner, each run of paraphrases would stand clear of its topic
+
 # The price of a merge is its entropy, plus modularity's term times the root of AMPLE over the points.
-AMPLE = 800_000
+AMPLE = 1_000_000
 
 # Resolutions
-ATOMS = 0.1  # gives groups of about half a dozen points
+ATOMS = 0.08  # gives groups of about half a dozen points
 LEAF = 0.45  # presumed within an atom
 USUAL = 0.006  # coarser suits a few broad themes, and finer a fuzzy set of many
 FINEST = 0.055
-PLATEAU = 0.4  # nats to each factor of e in the resolution; where fewer are lost by merges, that is a level
+PLATEAU = 0.45  # nats to each factor of e in the resolution; where fewer are lost by merges, that is a level
 SOFT = 0.02  # nats over which that gives way, so that the choice moves little with the sample
 BLUR = 0.5  # the log of the range over which merges are counted, and by which the level is short of it
 
 # Evidence for a merge
-SEAM = 0.71  # the overlap on a border over that within; smooth clouds of any dimension have 0.78 or more
-NECK = 1.9  # the log of how much weaker than those within its sides a seam's link may be, as a ring's is
-UNSEEN = 0.04  # points' links with no overlap that are presumed on every border
+SEAM = 0.72  # the overlap on a border over that within; smooth clouds of any dimension have 0.78 or more
+NECK = 1.5  # the log of how much weaker than those within its sides a seam's link may be, as a ring's is
+UNSEEN = 0.045  # points' links with no overlap that are presumed on every border
 NO_OVERLAP = 0.01  # so that a graph without triangles has no seams
 PULL = 0.4  # per log of a link's weight over what it needs
 SEALED = 0.12  # per log of how much harder a group is to cut in two than to cut off,
-DULL, CLEAR = 2.3, 4.0  # between these
+DULL, CLEAR = 2.0, 4.0  # between these
 
 # Members
 SMALLEST = 5  # rows in a cluster, by default; smaller groups are tight by chance
@@ -29,7 +31,7 @@ ADOPTING = 0.02  # the share of its weight that must lead to a cluster for a nod
 ADOPTIONS = 6  # rounds; a group that was passed over is seldom more links deep
 # A stray has under WEAK of the mean degree, under TORN of its links in its own cluster, and over LONELY times
 # the median squared distance from its nearest. The fringe of a cluster, or a border, has only some of these.
-WEAK, TORN, LONELY = 0.24, 0.6, 1.95
+WEAK, TORN, LONELY = 0.2, 0.6, 2.1
 
 # Levels
 FANS = (2, 8)  # the fewest and the most clusters, on average, in one of the level above

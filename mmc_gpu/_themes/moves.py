@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mmc_gpu._arrays.phases import scatter
+from mmc_gpu._arrays.phases import key_of, scatter
 from mmc_gpu._backends import Array
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import Price, price_of
@@ -110,7 +110,8 @@ def _still_gains(graph: Rows, moves: _Moves, node: int) -> bool:
     gain, own = -moves.tolls[node], moves.gains[node]
     for entry in range(graph.offsets[node], graph.offsets[node + 1]):
         other = graph.columns[entry]
-        goes_first = moves.gains[other] > own or (moves.gains[other] == own and other < node)
+        is_lighter = key_of(moves.masses[other], other) < key_of(moves.masses[node], node)
+        goes_first = moves.gains[other] > own or (moves.gains[other] == own and is_lighter)
         label = moves.targets[other] if goes_first else moves.labels[other]
         gain += graph.weights[entry] * (int(label == moves.targets[node]) - int(label == moves.labels[node]))
     return gain > 0

@@ -44,7 +44,7 @@ def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> 
     size: float | None = options.n_clusters and n / int(options.n_clusters)
     if _has_tiny_groups(backend, lists[1], options.min_cluster_size or c.SMALLEST):  # long lists drown them
         size = c.SMALLEST + (options.min_cluster_size or 0)
-    k, reach = neighbor_count(n, size)
+    (k, reach), gap = neighbor_count(n, size), 1.0 if size else c.GAP
     if options.n_neighbors:
         k, reach = lists[0].shape[1], max(1.0, options.n_neighbors / REACHES)
     settings = {"model": "neighbors", "n_neighbors": k}
@@ -52,7 +52,7 @@ def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> 
         if whitening := None if leading is None else _whitening(backend, points, leading):
             points, settings["whitened"] = whitening.apply(backend, points), True
             lists = nearest_others(backend, points, lists[0].shape[1], options.neighbors)
-        limits, (graph, overlaps) = Reach.of(backend, *lists), neighbor_graph(backend, *lists, k, reach)
+        limits, (graph, overlaps) = Reach.of(backend, *lists), neighbor_graph(backend, *lists, k, reach, gap)
     return GraphModel(graph, settings, points, cloud.copies(backend), options, limits, overlaps, whitening)
 
 
