@@ -13,7 +13,8 @@ from sklearn.utils.extmath import randomized_svd
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.projection import host_sample
 
-AXES = 50
+AXES = 80  # but at most half of all, since the last hold only noise
+FEWEST_AXES = 25
 FEW, MOSTLY = 3, 0.6  # it is tried only if so few axes hold this share of the variance
 
 
@@ -25,13 +26,13 @@ class Whitening:
     @classmethod
     def of(cls, backend: Backend, points: Array, leading: Array) -> Whitening | None:
         """Given the points' leading axes. None if those do not dominate, or if there are too few others."""
-        if min(points.shape) <= AXES:
+        if (count := min(AXES, min(points.shape) // 2)) < FEWEST_AXES:
             return None
         sample = host_sample(backend, points)
         sample -= (centre := sample.mean(axis=0))
         if ((sample @ backend.to_host(leading)[:, :FEW]) ** 2).sum() < MOSTLY * (sample**2).sum():
             return None
-        _, spreads, axes = randomized_svd(sample, AXES, random_state=0)
+        _, spreads, axes = randomized_svd(sample, count, random_state=0)
         if spreads[-1] < np.finfo(np.float32).eps ** 0.5 * spreads[0]:  # rounding would have a say
             return None
         return cls(*(backend.xp.asarray(each, points.dtype) for each in (centre, axes.T / spreads)))

@@ -23,7 +23,7 @@ from mmc_gpu.kernels.programs import (
     width,
 )
 
-RESTARTS = 24  # on embeddings about one start in eight finds the best optimum
+RESTARTS = 64  # on embeddings about one start in eight finds the best optimum
 MOST_WORK = 10**9  # multiplications in one iteration of all restarts together; large jobs restart less
 SAMPLE_PER_CLUSTER = 500  # restarts compete on a sample, which places centres as well as all rows do
 MOST_TRIALS = 32  # for one centre; it keeps their draws apart
@@ -37,7 +37,7 @@ def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int =
         return xp.zeros(len(rows), dtype=xp.int32)
     rows = xp.ascontiguousarray(rows / xp.abs(rows).max())
     sample = rows[uniform(backend, len(rows), seed) * len(rows) < SAMPLE_PER_CLUSTER * count]
-    restarts = max(1, min(restarts, 2 * count, MOST_WORK // (sample.size * count)))
+    restarts = max(1, min(restarts, 8 * count, MOST_WORK // (sample.size * count)))
     starts = _spread_centres(backend, sample, count, seed, restarts)
     return _run(
         backend,

@@ -7,8 +7,8 @@ AMPLE = 1_000_000
 
 # Resolutions
 ATOMS = 0.08  # gives groups of about half a dozen points
-LEAF = 0.45  # presumed within an atom
-USUAL = 0.006  # coarser suits a few broad themes, and finer a fuzzy set of many
+LEAF = 0.7  # presumed within an atom
+USUAL = 0.0057  # coarser suits a few broad themes, and finer a fuzzy set of many
 FINEST = 0.055
 PLATEAU = 0.45  # nats to each factor of e in the resolution; where fewer are lost by merges, that is a level
 SOFT = 0.02  # nats over which that gives way, so that the choice moves little with the sample
