@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Array, Backend, Sparse
-from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.affinity import MOST_NEIGHBORS
 from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
 from mmc_gpu._spectral.partition import Network
@@ -15,7 +14,7 @@ from mmc_gpu._themes import constants as c
 from mmc_gpu._themes.atoms import Atoms, find_atoms, price_for
 from mmc_gpu._themes.choice import Terms, choose, find_resolution
 from mmc_gpu._themes.members import adopt
-from mmc_gpu._themes.moves import move_nodes
+from mmc_gpu._themes.moves import move_nodes, move_points
 
 
 @dataclass
@@ -48,12 +47,7 @@ class Communities:
         )
         sizes = Groups(backend, atoms.homes, len(atoms.masses)).sum(sizes)
         labels = choose(backend, self.hierarchy, sizes, atoms.overlaps, terms)
-        labels = _settle(Network(backend, atoms.graph, atoms.masses, 0), labels, resolution)
+        price, network = Price(resolution, 0.0), Network(backend, atoms.graph, atoms.masses, 0)
+        labels = move_nodes(network, price, labels + 1) - 1  # what has no label moves as one more cluster
         labels = adopt(backend, self.graph, labels[atoms.homes])
-        # Flatter weights let more neighbours have a say in a point's label.
-        graph = weighted.with_weights(backend, self.graph, backend.xp.sqrt(self.graph.data))
-        return _settle(Network(backend, graph, weighted.degrees(backend, graph), 0), labels, resolution)
-
-
-def _settle(network: Network, labels: Array, resolution: float) -> Array:
-    return move_nodes(network, Price(resolution, 0.0), labels + 1) - 1
+        return move_points(backend, self.graph, price, labels + 1) - 1

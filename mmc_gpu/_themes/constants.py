@@ -6,7 +6,7 @@ GAP = 3.0  # with no count; if links faded sooner, each run of paraphrases would
 AMPLE = 1_000_000
 
 # Resolutions
-ATOMS = 0.08  # gives groups of about half a dozen points
+ATOMS = 0.08  # gives groups of a few points
 LEAF = 0.7  # presumed within an atom
 USUAL = 0.0057  # coarser suits a few broad themes, and finer a fuzzy set of many
 FINEST = 0.055
@@ -15,7 +15,7 @@ SOFT = 0.02  # nats over which that gives way, so that the choice moves little w
 BLUR = 0.5  # the log of the range over which merges are counted, and by which the level is short of it
 
 # Evidence for a merge
-SEAM = 0.72  # the overlap on a border over that within; smooth clouds of any dimension have 0.78 or more
+SEAM = 0.72  # the overlap on a border over that within; smooth clouds of any dimension have more
 NECK = 1.5  # the log of how much weaker than those within its sides a seam's link may be, as a ring's is
 UNSEEN = 0.045  # points' links with no overlap that are presumed on every border
 NO_OVERLAP = 0.01  # so that a graph without triangles has no seams

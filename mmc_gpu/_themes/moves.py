@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import key_of, scatter
-from mmc_gpu._backends import Array
+from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import Price, price_of
 from mmc_gpu._spectral.weighted import Rows, step_of
@@ -30,6 +31,7 @@ class _Moves(NamedTuple):
     price: Price
     step: float
     may_empty: bool  # whether a node may leave a cluster of which it is the greater part
+    is_flat: bool
     masses: Array  # of the nodes,
     totals: Array  # and of the clusters, in whole steps
     labels: Array
@@ -42,13 +44,31 @@ class _Moves(NamedTuple):
 
 def move_nodes(network: Network, price: Price, labels: Array = None) -> Array:
     """Improve labels from 0 to the number of nodes. With none, each node starts as a cluster of its own."""
-    backend, xp, n = network.backend, network.backend.xp, len(network)
+    given = price, step_of(network.mass), labels is None, False, network.mass
+    return _run(network.backend, network.graph, given, labels)
+
+
+def move_points(backend: Backend, graph: Sparse, price: Price, labels: Array) -> Array:
+    """The same by the roots of the weights, so that more neighbours have a say. Their sums are the masses."""
+    masses = backend.xp.empty(graph.shape[0])
+    backend.run(_add_roots, Rows.of(backend, graph), masses)
+    return _run(backend, graph, (price, step_of(masses), False, True, masses), labels)
+
+
+def _run(backend: Backend, graph: Sparse, given: tuple[object, ...], labels: Array) -> Array:
+    xp, n = backend.xp, graph.shape[0]
     start = xp.arange(n, dtype=xp.int32) if labels is None else labels.astype(xp.int32)
-    given = price, step_of(network.mass), labels is None, network.mass
     notes = xp.zeros(n + 1, xp.int64), start, start.copy(), *xp.empty((2, n)), *xp.ones((2, n), xp.int32)
-    moves = _Moves._make([*given, *notes])
-    backend.run(_move, Rows.of(backend, network.graph), moves)
-    return moves.labels
+    backend.run(_move, Rows.of(backend, graph), _Moves._make([*given, *notes]))
+    return start
+
+
+@program
+def _add_roots(team: Team, graph: Rows, sums: Array) -> None:
+    for node in items(team, len(sums)):
+        sums[node] = 0.0
+        for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+            sums[node] += math.sqrt(graph.weights[entry])
 
 
 @program
@@ -80,9 +100,9 @@ def _propose(graph: Rows, moves: _Moves, node: int) -> None:
     for entry in range(graph.offsets[node], graph.offsets[node + 1]):
         label = moves.labels[graph.columns[entry]]
         if label == home:
-            own += graph.weights[entry]
+            own += _weight(graph, moves, entry)
         else:
-            _add(names, sums, label, graph.weights[entry])
+            _add(names, sums, label, _weight(graph, moves, entry))
     mass = moves.masses[node]
     rest = (moves.totals[home] - int(mass / moves.step)) * moves.step
     saved, target, best, least = price_of(moves.price, mass, rest), home, 0.0, 0.0
@@ -92,6 +112,11 @@ def _propose(graph: Rows, moves: _Moves, node: int) -> None:
             if sums[slot] - own - toll > best:
                 target, best, least = names[slot] - 1, sums[slot] - own - toll, toll
     moves.targets[node], moves.gains[node], moves.tolls[node] = target, best, least
+
+
+@routine
+def _weight(graph: Rows, moves: _Moves, entry: int) -> float:
+    return math.sqrt(graph.weights[entry]) if moves.is_flat else graph.weights[entry]
 
 
 @routine
@@ -113,5 +138,6 @@ def _still_gains(graph: Rows, moves: _Moves, node: int) -> bool:
         is_lighter = key_of(moves.masses[other], other) < key_of(moves.masses[node], node)
         goes_first = moves.gains[other] > own or (moves.gains[other] == own and is_lighter)
         label = moves.targets[other] if goes_first else moves.labels[other]
-        gain += graph.weights[entry] * (int(label == moves.targets[node]) - int(label == moves.labels[node]))
+        side = int(label == moves.targets[node]) - int(label == moves.labels[node])
+        gain += side * _weight(graph, moves, entry)
     return gain > 0
