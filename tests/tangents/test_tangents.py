@@ -11,6 +11,7 @@ from mmc_gpu._tangents.flats import fit_flats
 from mmc_gpu._tangents.mixture import COUNTED_AXES, claim, grow_mixture
 from mmc_gpu.datasets import accuracy, crossing_flats
 from mmc_gpu.kernels.tangents import TAILS
+from tests.themes.test_themes import flat_topics
 
 
 @pytest.mark.parametrize("d", [6, 70])
@@ -136,10 +137,7 @@ def test_points_left_with_no_flat_take_the_nearest(device, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_one_flat_does_not_join_two_small_groups_across_a_gap(seed):
-    rng, sizes = np.random.default_rng(seed), [1500] + [25] * 12
-    truth = np.repeat(np.arange(13), sizes)
-    own = [rng.normal(size=(size, 6)) @ np.linalg.qr(rng.normal(size=(64, 6)))[0].T for size in sizes]
-    X = 2 * rng.normal(size=(13, 64))[truth] + np.concatenate(own) + rng.normal(0, 0.005, (len(truth), 64))
+    X, truth = flat_topics([1500] + [25] * 12, 6, 2, 0.005, seed)
     model = MultiManifoldClustering(device="cpu").fit(X)
     assert model.settings_["model"] == "tangents"
     assert len(set(zip(truth[model.labels_ >= 0], model.labels_[model.labels_ >= 0], strict=True))) == 13

@@ -175,12 +175,17 @@ def test_a_large_smooth_cloud_is_not_cut_into_even_bits(d):
     assert not mmc_gpu.cluster(X, affinity="neighbors", device="cpu").any()
 
 
+def flat_topics(sizes, rank, apart, noise, seed):
+    """Gaussians in 64 dimensions, each along `rank` axes of its own."""
+    rng, truth = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    own = [rng.normal(size=(size, rank)) @ np.linalg.qr(rng.normal(size=(64, rank)))[0].T for size in sizes]
+    centres = apart * rng.normal(size=(len(sizes), 64))
+    return centres[truth] + np.concatenate(own) + rng.normal(0, noise, (len(truth), 64)), truth
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_small_topics_beside_a_large_one(seed):
-    rng, sizes = np.random.default_rng(seed), [1500] + [12] * 30
-    truth = np.repeat(np.arange(31), sizes)
-    own = [rng.normal(size=(size, 10)) @ np.linalg.qr(rng.normal(size=(64, 10)))[0].T for size in sizes]
-    X = 1.8 * rng.normal(size=(31, 64))[truth] + np.concatenate(own) + rng.normal(0, 0.1, (len(truth), 64))
+    X, truth = flat_topics([1500] + [12] * 30, 10, 1.8, 0.1, seed)
     assert worst_overlap(truth, mmc_gpu.cluster(X, device="cpu")) == 1
 
 
