@@ -27,6 +27,7 @@ DULL, CLEAR = 2.0, 4.0  # between these
 SMALLEST = 5  # rows in a cluster, by default; smaller groups are tight by chance
 LEAP = 0.4  # one neighbour's squared distance over the next's; in a plane the typical first has a half
 WATERTIGHT = 0.001  # the share of its weight that a cluster may leak and have no border to speak of
+CENTRE_COPIES = 10  # of an average cluster's centre, when there are more that stand clear than the count
 ADOPTING = 0.02  # the share of its weight that must lead to a cluster for a node to join it
 ADOPTIONS = 6  # rounds; a group that was passed over is seldom more links deep
 # A stray has under WEAK of the mean degree, under TORN of its links in its own cluster, and over LONELY times

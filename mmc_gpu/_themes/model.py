@@ -16,6 +16,7 @@ from mmc_gpu._spectral.affinity import MOST_NEIGHBORS, graph_of_points
 from mmc_gpu._spectral.cuts import MOST_CLUSTERS, SMALLEST_RIVAL, cut_labels
 from mmc_gpu._spectral.debris import tie_debris
 from mmc_gpu._spectral.hierarchy import merge
+from mmc_gpu._spectral.kmeans import kmeans
 from mmc_gpu._spectral.partition import Network, refine
 from mmc_gpu._spectral.spectral import spectral_labels
 from mmc_gpu._themes import constants as c
@@ -104,11 +105,12 @@ class GraphModel:
     def _exactly(self, network: Network, stable: Array, count: int) -> Array:
         """Eigenvectors draw the best borders, but they overlook rare clusters and cannot serve thousands."""
         backend, xp, found = network.backend, network.backend.xp, int(stable.max()) + 1
-        if (
-            found == count
+        stand_clear = (
+            found >= count
             and int(stable.min()) == 0
-            and worst_leak(backend, network.graph, stable, count) < c.WATERTIGHT
-        ):
+            and worst_leak(backend, network.graph, stable, found) < c.WATERTIGHT
+        )
+        if stand_clear and found == count:
             return stable
         if count > MOST_CLUSTERS:
             if found < count:
@@ -119,9 +121,10 @@ class GraphModel:
                 labels = merge(network.contract(parts, int(parts.max()) + 1), count)[parts]
             if int(labels.max()) + 1 == count:
                 return refine(network, labels, count)
-        is_rare = (tally(backend, stable + 1, found + 1) < SMALLEST_RIVAL * len(stable) / count) & (
-            found <= count
-        )
+        is_small = tally(backend, stable + 1, found + 1) < SMALLEST_RIVAL * len(stable) / count
+        if stand_clear and self.points is not None and int((~is_small).sum()) > count:
+            return self._by_centres(backend, stable, found, count)
+        is_rare = is_small & (found <= count)
         is_rare[0] = False
         rare, labels = int(is_rare.sum()), renumber(backend, is_rare)[stable + 1]
         if not 0 < rare < count or int((labels < 0).sum()) < count - rare:
@@ -129,6 +132,13 @@ class GraphModel:
         rest = xp.flatnonzero(labels < 0)
         labels[rest] = rare + self._by_eigenvectors(backend, rest, count - rare)
         return labels
+
+    def _by_centres(self, backend: Backend, labels: Array, found: int, count: int) -> Array:
+        """No link says which clusters belong together, so k-means does. A sample weighs the centres."""
+        xp, sample = backend.xp, labels[:: -(-len(labels) // (c.CENTRE_COPIES * found))]
+        centres = Groups(backend, labels, found).centres(self.points, self.copies)
+        rows = centres[xp.concatenate([xp.arange(found), sample])]
+        return kmeans(backend, rows, count, self.options.seed)[labels]
 
     def _by_eigenvectors(self, backend: Backend, nodes: Array, count: int) -> Array:
         graph, points, options = weighted.subgraph(backend, self.affinity, nodes), self.points, self.options

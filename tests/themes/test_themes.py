@@ -234,3 +234,9 @@ def test_a_low_floor_does_not_shatter_broad_themes():
     X = fuzzy_topics(1000, 8, 0)[0]
     usual, low = (mmc_gpu.cluster(X, min_cluster_size=size, device="cpu") for size in (None, 2))
     assert adjusted_rand_score(usual, low) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clear_groups_beyond_the_count_join_their_like(device, seed):
+    X, truth = blobs([40] * 12, apart=16, seed=seed)
+    assert worst_overlap(truth // 4, mmc_gpu.cluster(X + 25 * np.eye(32)[truth // 4], 3, device=device)) == 1
