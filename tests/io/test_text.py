@@ -12,6 +12,7 @@ from mmc_gpu.io import FileError, read_points
 from tests.io.samples import CLOUD, POINTS, lines, saved
 
 _rows = pytest.importorskip("mmc_gpu.io._rows")
+pytest.importorskip("mmc_gpu.io._text")  # now, or it might first be imported while BLOCK is patched
 
 CLEAN = lines("{x},{y},{z}")
 TEXTS = {
