@@ -13,9 +13,7 @@ from mmc_gpu._cloud.projection import LEVEL, MAX_AXES, leading_axes, probe, spac
 from mmc_gpu._cloud.validation import checked_weights
 from mmc_gpu._job import Job, Model
 from mmc_gpu._paths.graph import PathRule, annular_edges
-from mmc_gpu._spectral.affinity import (
-    symmetric_graph,
-)
+from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._tangents.route import read_tangents
 from mmc_gpu._themes.model import GraphModel
 from mmc_gpu._themes.route import find_places, read_themes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mmc_gpu._arrays.batches import batches
-from mmc_gpu._arrays.groups import Groups, renumber, tally
+from mmc_gpu._arrays.groups import Groups, compact
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._job import Job, Model
@@ -46,6 +46,4 @@ def find_duplicates(job: Job, cloud: Cloud) -> Array:
     places = (find_places(job, cloud)[0] if cloud.has_near_copies else cloud).inverse
     if cloud.weights is not None:  # a row of weight 0 is no copy of the point that stands for it
         places = backend.xp.where(cloud.weights > 0, places, -1)
-    is_group = tally(backend, places + 1, len(cloud.points) + 1) > 1
-    is_group[0] = False
-    return renumber(backend, is_group)[places + 1]
+    return compact(backend, places, fewest=2)[1]

@@ -127,8 +127,8 @@ def renumber(backend: Backend, kept: Array) -> Array:
     return xp.where(kept, xp.cumsum(kept) - 1, -1).astype(xp.int32)
 
 
-def compact(backend: Backend, labels: Array) -> tuple[int, Array]:
-    """How many labels are in use, and the labels numbered without gaps. -1 stays."""
-    is_used = tally(backend, labels + 1, int(labels.max()) + 2) > 0
+def compact(backend: Backend, labels: Array, fewest: int = 1) -> tuple[int, Array]:
+    """How many labels have `fewest` items or more, and those numbered without gaps. The rest become -1."""
+    is_used = tally(backend, labels + 1, int(labels.max()) + 2) >= fewest
     is_used[0] = False
     return int(is_used.sum()), renumber(backend, is_used)[labels + 1]

@@ -37,10 +37,6 @@ def from_entries(
     return backend.sparse.coo_matrix((weights, (rows, columns)), shape=shape).tocsr()
 
 
-def with_weights(backend: Backend, graph: Sparse, weights: Array) -> Sparse:
-    return backend.sparse.csr_matrix((weights, graph.indices, graph.indptr), shape=graph.shape)
-
-
 def step_of(values: Array) -> float:
     """A unit in which their total fits an integer. Integers add up the same in any order."""
     return 2.0 ** (math.frexp(float(values.sum()))[1] - 58)

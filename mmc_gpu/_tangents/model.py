@@ -14,7 +14,7 @@ from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
-from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
+from mmc_gpu._spectral.hierarchy import grow_hierarchy, merge
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import Price
 from mmc_gpu._tangents.flats import MOST_AXES, Flats
@@ -42,7 +42,6 @@ class TangentModel:
     reach: Reach
     islands: Array  # of the points; a flat can span two small ones
     options: Options
-    hierarchy: Hierarchy
     cut_stage: str = "clusters"
     smallest: int = SMALLEST
 
@@ -67,7 +66,6 @@ class TangentModel:
         graph = symmetric_graph(backend, len(flats), nodes[torn], numbers[claims.rivals[torn]], weights)
         usual = int(tally(backend, dimensions[claims.homes], MOST_AXES + 1)[1:].argmax()) + 1
         settings = {"model": "tangents", "patches": len(flats), "dimension": usual}
-        hierarchy = grow_hierarchy(Network(backend, graph, mass, 0))
         return cls(
             graph,
             nodes,
@@ -80,7 +78,6 @@ class TangentModel:
             Reach.of(backend, *lists),
             islands(backend, *lists),
             options,
-            hierarchy,
         )
 
     def nodes(self, backend: Backend) -> Array:
@@ -97,7 +94,7 @@ class TangentModel:
             return xp.where((self.misfits > STRAY) | self.reach.is_remote, -1, labels)
         if count > len(self.flats):
             return cut_points(backend, self.points, count, options)
-        labels = self.hierarchy.tree.cut(backend, count)
+        labels = merge(Network(backend, self.affinity, self.mass, 0), count)
         if int(labels.max()) >= count:  # components outnumber the clusters
             labels = cut_labels(
                 backend, self.affinity, self.flats.centres, count, options.laplacian, options.seed

@@ -17,12 +17,12 @@ from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import can_draw, check_picture, plot
 from mmc_gpu.io import FileError, write_labels
 from mmc_gpu.io._outlines import check_outlines, write_outline_parts
-from mmc_gpu.io._read import read_table
+from mmc_gpu.io._read import is_parquet, read_table
 from mmc_gpu.io._safety import check_writable
 from mmc_gpu.io._segments import with_heights_over, write_table
 from mmc_gpu.io._source import system_of
 from mmc_gpu.io._table import Request, Table
-from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, is_parquet, same_file
+from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, same_file
 
 DEMO_PICTURE = Path("mmc-gpu-demo.png")
 MISSING = {"probabilities": 0, "residuals": np.nan, "normals": np.nan}

@@ -82,6 +82,10 @@ def read_points(
     return read_table(Path(path), Request(columns, cartesian=cartesian, decimal=decimal)).points
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_SUFFIXES
+
+
 def read_table(path: Path, request: Request) -> Table:
     with reading(path):
         if path.is_dir():

@@ -9,14 +9,14 @@ import numpy as np
 
 from mmc_gpu.io._crs import System
 from mmc_gpu.io._las import LAS_SUFFIXES, las_heights, las_system
-from mmc_gpu.io._read import PARQUET_SUFFIXES
+from mmc_gpu.io._read import is_parquet
 from mmc_gpu.io._safety import reading
 
 
 def system_of(source: str | PathLike[str] | None) -> System:
     path = Path(source or "")
     with reading(path):
-        if path.suffix.lower() in PARQUET_SUFFIXES:
+        if is_parquet(path):
             from mmc_gpu.io._parquet import parquet_system
 
             return parquet_system(path)

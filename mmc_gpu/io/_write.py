@@ -18,7 +18,7 @@ from mmc_gpu.io._las_file import open_las
 from mmc_gpu.io._las_new import Grid, create_las
 from mmc_gpu.io._las_output import check_copy, copy_las
 from mmc_gpu.io._las_waveforms import check_waveforms, copy_waveforms
-from mmc_gpu.io._read import PARQUET_SUFFIXES
+from mmc_gpu.io._read import PARQUET_SUFFIXES, is_parquet
 from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
 from mmc_gpu.io._source import with_own_heights
 
@@ -161,10 +161,6 @@ def same_file(first: Path, second: Path) -> bool:
     return (
         first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
     )
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in PARQUET_SUFFIXES
 
 
 def _write_parquet(
