@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from mmc_gpu._atlas.constants import SMALLEST
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._backends.arrays import is_sparse_matrix, on_device
 from mmc_gpu._backends.portable import Portable
@@ -20,6 +21,10 @@ from mmc_gpu._cloud.gaps import part_at_gaps
 from mmc_gpu._cloud.prepare import Cloud, prepare_weighted
 from mmc_gpu._cloud.sparse import Reduction, as_dense
 from mmc_gpu._job import Job
+from mmc_gpu._objects.fitted import scan_of
+from mmc_gpu._objects.ground import Ground, Scan, find_ground
+from mmc_gpu._objects.grouping import find_objects
+from mmc_gpu._objects.inventory import list_objects, tally_objects
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
 from mmc_gpu._ranking import rank_by_size
@@ -106,6 +111,13 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         3-D polygons of surfaces and lines of curves, for X in two or three dimensions.
     residuals_, normals_ : arrays of shape (n,) and (n, d)
         Each point's distance from the curve or surface that it lies on, and the unit normal there; else NaN.
+    ground_, heights_ : arrays of shape (n,)
+        For X in three dimensions with z up: whether each point lies on the bare earth, and how high above it.
+    objects_ : int32 array of shape (n,)
+        Each point's building, car, pole or tree, numbered by falling size. Ground and noise have -1.
+    object_table_ : structured NumPy array
+        Each object's `label`, `size` and `centroid`; the `centre`, `length`, `width`, `height` and `heading`
+        of its box; and the share of it that is `solid`, and not foliage.
     affinity_matrix_ : CSR matrix of shape (g, g)
         The graph, whose nodes are small cells or points.
     nodes_ : array of shape (n,)
@@ -229,10 +241,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def outlines_(self, backend: Backend) -> np.ndarray:
         from mmc_gpu._shapes.outlines import draw_outlines
 
-        if self.metric == "cosine":
-            raise NoMeaningError('There are no outlines with metric="cosine", which moves the points.')
-        if (d := self._cloud.points.shape[1]) not in (2, 3):
-            raise NoMeaningError(f"Outlines need points in two or three dimensions, and these have {d}.")
+        self._require_places("Outlines", (2, 3))
         return draw_outlines(backend, self._clusters, self._segments)
 
     @property
@@ -262,6 +271,47 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     def _dimensions(self, backend: Backend) -> np.ndarray:
         """Of each cluster, or 0 if it is not thin."""
         return backend.to_host(self._model.dimensions(backend, self._labels, self.n_clusters_))
+
+    @_on_demand
+    def ground_(self, backend: Backend) -> Array:
+        return backend.deliver(self._ground.is_ground.take(self._cloud.inverse), like=self.labels_)
+
+    @_on_demand
+    def heights_(self, backend: Backend) -> Array:
+        heights = self._ground.heights.take(self._cloud.inverse) * self._cloud.scale
+        return backend.deliver(heights, like=self.labels_)
+
+    @_on_demand
+    def objects_(self, backend: Backend) -> Array:
+        return backend.deliver(self._objects[0].take(self._cloud.inverse), like=self.labels_)
+
+    @_on_demand
+    def object_table_(self, backend: Backend) -> np.ndarray:
+        scan, cloud = self._scan, self._cloud
+        by_point = scan.points, self._ground.heights, scan.faces >= 0, cloud.copies(backend)
+        tallies = tally_objects(backend, *by_point, *self._objects)
+        return list_objects(tallies, backend.to_host(cloud.centre), cloud.scale)
+
+    @_on_demand
+    def _scan(self, backend: Backend) -> Scan:
+        self._require_places("The ground, heights and objects", (3,))
+        return scan_of(backend, self._model, self._cloud)
+
+    @_on_demand
+    def _ground(self, backend: Backend) -> Ground:
+        return find_ground(backend, self._scan)
+
+    @_on_demand
+    def _objects(self, backend: Backend) -> tuple[Array, int]:
+        labels = find_objects(backend, self._scan, self._ground)
+        return rank_by_size(backend, labels, self._cloud, self._options.min_cluster_size or SMALLEST)
+
+    def _require_places(self, what: str, dimensions: tuple[int, ...]) -> None:
+        if self._cloud.metric == "cosine":
+            raise NoMeaningError(f'{what} have no meaning with metric="cosine", which moves the points.')
+        if (d := self._cloud.points.shape[1]) not in dimensions:
+            needed = "two or three" if 2 in dimensions else "three"
+            raise NoMeaningError(f"{what} need points in {needed} dimensions, and these have {d}.")
 
     def _clusters_on_host(self) -> tuple[Clusters, np.ndarray]:
         """For a tiled run, with the distinct point of each row of X."""
