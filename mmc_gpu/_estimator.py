@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mmc_gpu._atlas.constants import SMALLEST
+from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._backends.arrays import is_sparse_matrix, on_device
 from mmc_gpu._backends.portable import Portable
@@ -31,6 +32,7 @@ from mmc_gpu._ranking import rank_by_size
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._shapes.fitted import clusters_of, point_offsets
 from mmc_gpu._shapes.segments import Clusters, Segments, describe
+from mmc_gpu._shapes.splitting import split_at_joints
 from mmc_gpu._spectral.spectral import spectrum
 from mmc_gpu._summaries import find_duplicates, find_exemplars, find_levels
 
@@ -240,9 +242,10 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     @_on_demand
     def outlines_(self, backend: Backend) -> np.ndarray:
         from mmc_gpu._shapes.outlines import draw_outlines
+        from mmc_gpu._shapes.ridges import meet_at_ridges
 
         self._require_places("Outlines", (2, 3))
-        return draw_outlines(backend, self._clusters, self._segments)
+        return meet_at_ridges(self.segments_, draw_outlines(backend, self._clusters, self._segments))
 
     @property
     def residuals_(self) -> Array:
@@ -414,6 +417,8 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         cloud, options, smallest = self._cloud, self._options, 1
         labels = self._model.cut(backend, count and int(count))
         if count is None:
+            if isinstance(self._model, AtlasModel) and cloud.points.shape[1] == 3 and cloud.metric != "cosine":
+                labels = split_at_joints(backend, self._model, cloud, labels)
             rows = len(cloud.inverse) if cloud.weights is None else int(cloud.weights.sum())
             smallest = options.min_cluster_size or min(self._model.smallest, rows)
             if options.max_gap is not None:

@@ -42,9 +42,10 @@ class Groups:
         """Likewise, with 0 for an empty group."""
         return (self.sum(values).T / self.backend.xp.maximum(self.sizes, 1)).T
 
-    def centres(self, points: Array, weights: Array) -> Array:
-        """The weighted mean of each group's points, however wide they are."""
-        centres, totals = self.backend.xp.empty((self.count, points.shape[1])), self.sum(weights)
+    def centres(self, points: Array, weights: Array, totals: Array = None) -> Array:
+        """The weighted mean of each group's points, however wide they are. `totals` are the weights' sums."""
+        centres = self.backend.xp.empty((self.count, points.shape[1]))
+        totals = self.sum(weights) if totals is None else totals
         for columns in batches(self.backend, points.shape[1], 16 * len(points)):
             centres[:, columns] = self.sum(points[:, columns] * weights[:, None]) / totals[:, None]
         return centres

@@ -50,6 +50,8 @@ class Cloud:
 
     def copies(self, backend: Backend) -> Array:
         """How many rows of the input each point stands for, or their weight."""
+        if self.weights is None and len(self.inverse) == len(self.points):
+            return backend.xp.ones(len(self.points))
         if self.weights is None:
             return tally(backend, self.inverse, len(self.points))
         return Groups(backend, self.inverse, len(self.points)).sum(self.weights)

@@ -1,176 +1,105 @@
-"""Name each cluster's shape: the simplest that explains its points within their own noise."""
+"""Name each cluster's shape: the simplest that explains it. All clusters try each shape together."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-import numpy as np
-
+from mmc_gpu._arrays.phases import LOW, NO_KEY, key_of
 from mmc_gpu._atlas.flats import Flat, fit_flat
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._shapes.fitting import Members, count_of, improve, member_at, settle
-from mmc_gpu._shapes.forms import BALL, CATENARY, CYLINDER, LINE, PARABOLA, PLANE, RING, SPHERE, Fit
-from mmc_gpu.kernels.programs import Records, Team, Vector, blank, clear, integers, items, program, routine
+from mmc_gpu._shapes.fitting import DRAFT, LANES, Equations, Members, Trials, count_of, member_at, settle
+from mmc_gpu._shapes.forms import CATENARY, CONE, CYLINDER, FREE, LINE, PLANE, SPHERE, Fit
+from mmc_gpu._shapes.judging import Marks, is_true_to_form, judge
+from mmc_gpu._shapes.starts import AXES, DIRECTIONS, start_around, start_catenary, start_flat, start_sphere
+from mmc_gpu.kernels.programs import Records, Team, atomic_min, blank, clear, integers, items, program, routine
 
 FEWEST = 12  # points; fewer fit some shape by chance
-# The share of its points that a shape must explain. Level ground with a mound is no plane, but a pipe with
-# its flanges is a cylinder.
-EXPLAINED, EXPLAINED_IF_ROUND = 0.9, 0.8
-BETTER = 1.5  # a bent shape must divide the flat one's misfit by this, or the flat one stands
-# A cylinder seen over 30 degrees curves by this. Rolling ground and cambered roads do by less, and their
-# radius would mean nothing.
-LEAST_CURVING = 0.01
-DEEP = 8.0  # variance across its best flat, over its scatter; any bump on a rock fits a cylinder a little
-GUESS = 64  # points that give a start
-DIRECTIONS = 48  # tried for a cylinder's axis, about 20 degrees apart
-# Evenly over a hemisphere, after the principal axes themselves, along which a long pipe lies exactly.
-_HEIGHTS, _TURNS = (
-    (np.arange(DIRECTIONS - 3) + 0.5) / (DIRECTIONS - 3),
-    np.pi * (3 - 5**0.5) * np.arange(DIRECTIONS - 3),
-)
-_AROUND = np.sqrt(1 - _HEIGHTS**2)
-AXES = np.r_[np.eye(3), np.c_[_HEIGHTS, _AROUND * np.cos(_TURNS), _AROUND * np.sin(_TURNS)]]
+BETTER = 1.5  # a shape with more freedom must divide the misfit by this, or the simpler one stands
+ON_SURFACES, ON_CURVES = (PLANE, CYLINDER, SPHERE, CONE), (LINE, CATENARY, FREE, FREE)  # turn by turn
+TURNS = len(ON_SURFACES)
+
+
+class Contest(NamedTuple):
+    dimensions: Array  # of each cluster; set to 0 once its shape is settled
+    flats: Records[Flat]
+    axes: Array
+    bids: Array  # the key of each cluster's best axis
+    marks: Records[Marks]
 
 
 def choose_shapes(backend: Backend, members: Members, dimensions: Array) -> Records[Fit]:
-    """A fit for each cluster, on the host."""
+    """A fit for each cluster. A free one has the verdict on its plane or its line."""
     xp, count = backend.xp, len(dimensions)
-    fits = Records.empty(xp, Fit, count, 3)
-    backend.run(
-        _choose,
-        members,
-        dimensions.astype(xp.int32),
-        xp.asarray(AXES),
-        Records.empty(xp, Flat, count, 3),
-        fits,
-    )
-    return Records(backend.to_host(fits.words), fits.dtype)
+    fits, tried = (Records.empty(xp, Fit, count, 3) for _ in range(2))
+    lanes, marks = (Records.empty(xp, kind, LANES * count, 3) for kind in (Equations, Marks))
+    flats, bids = Records.empty(xp, Flat, count, 3), xp.empty(count, xp.int64)
+    contest = Contest(dimensions.astype(xp.int32), flats, xp.asarray(AXES), bids, marks)
+    backend.run(_choose, members, contest, Trials(tried, xp.empty((count, 2)), lanes), fits)
+    return fits
 
 
 @program
-def _choose(
-    team: Team, members: Members, dimensions: Array, axes: Array, flats: Records[Flat], fits: Records[Fit]
-) -> None:
+def _choose(team: Team, members: Members, contest: Contest, trials: Trials, fits: Records[Fit]) -> None:
+    flats, dimensions = contest.flats, contest.dimensions
     for cluster in items(team, len(fits)):
-        fit, flat, count, guessed = (
-            fits[cluster],
-            flats[cluster],
-            count_of(members, cluster, GUESS),
-            integers(GUESS),
-        )
-        clear(fit)
-        if count < FEWEST or not 1 <= dimensions[cluster] <= 2:
-            continue
-        for slot in range(count):
-            guessed[slot] = member_at(members, cluster, slot, count)
-        fit_flat(flat, members.points, guessed, count)
-        if flat.variances[dimensions[cluster] - 1] > members.noises[guessed[0]]:  # or it has no such extent
-            _choose_for(fit, flat, dimensions[cluster] == 1, axes, members, cluster)
+        clear(fits[cluster])
+        if not _has_extent(flats[cluster], dimensions[cluster], members, cluster):
+            dimensions[cluster] = 0
+    for turn in range(TURNS):
+        for cluster in items(team, len(fits)):
+            form = ON_CURVES[turn] if dimensions[cluster] == 1 else ON_SURFACES[turn]
+            trials.fits[cluster].form = int(form) if dimensions[cluster] > 0 else FREE
+            contest.bids[cluster] = NO_KEY
+        # The axis of a short or partly seen pipe does not show in its moments, so many are tried.
+        for item in items(team, len(fits) * DIRECTIONS):
+            cluster, row = item // DIRECTIONS, item % DIRECTIONS
+            if _has_axis(trials.fits[cluster]):
+                guess = blank(fits[0])
+                start_flat(guess, flats[cluster], trials.fits[cluster].form)
+                spread = start_around(guess, flats[cluster], contest.axes[row], members, cluster, trials.lanes[0])
+                atomic_min(contest.bids, cluster, key_of(spread if spread >= 0 else math.inf, row))
+        for cluster in items(team, len(fits)):
+            _start(trials.fits[cluster], contest, members, cluster, trials.lanes[0])
+        settle(team, trials, members)
+        judge(team, trials.fits, flats, members, contest.marks)
+        for cluster in items(team, len(fits)):
+            trial, best = trials.fits[cluster], fits[cluster]
+            if trial.form != FREE:
+                bar = best.misfit if trial.form == SPHERE else best.misfit / BETTER
+                wins = is_true_to_form(trial, flats[cluster]) and (best.form == FREE or trial.misfit < bar)
+                if wins or turn == 0:
+                    fits[cluster] = trials.fits[cluster]
+                    best.form = trial.form if wins else FREE
+                # A line goes on, since even a slight sag is worth knowing. Nothing does better than the noise.
+                if best.form == PLANE or (best.form != FREE and best.misfit < BETTER):
+                    dimensions[cluster] = 0
 
 
 @routine
-def _choose_for(fit: Fit, flat: Flat, is_curve: bool, axes: Array, members: Members, cluster: int) -> None:
-    trial, bar = blank(fit), math.inf
-    for turn in range(2 if is_curve else 3):
-        clear(trial)
-        trial.origin, trial.frame, trial.scale = flat.centre, flat.frame, math.sqrt(flat.variances[0])
-        trial.form = LINE if is_curve else PLANE
-        if turn == 1 and is_curve:
-            _start_catenary(trial, members, cluster)
-        elif turn == 1:
-            _start_cylinder(trial, axes, members, cluster)
-        elif turn == 2:
-            _start_sphere(trial, members, cluster)
-        settle(trial, members, cluster)
-        if trial.misfit < bar and _is_true_to_form(trial, flat):
-            _copy(fit, trial)
-            bar = trial.misfit / BETTER if turn == 0 else trial.misfit
-        if bar < 1:  # nothing does better than the noise
-            break
+def _has_extent(flat: Flat, dimension: int, members: Members, cluster: int) -> bool:
+    """Also fits the flat."""
+    count, drawn = count_of(members, cluster, DRAFT), integers(DRAFT)
+    if count < FEWEST or not 1 <= dimension <= 2:
+        return False
+    for slot in range(count):
+        drawn[slot] = member_at(members, cluster, slot, count)
+    fit_flat(flat, members.points, drawn, count)
+    return flat.variances[dimension - 1] > members.noises[drawn[0]]
 
 
 @routine
-def _copy(fit: Fit, other: Fit) -> None:
-    fit.form, fit.scale, fit.origin, fit.frame, fit.values = (
-        other.form,
-        other.scale,
-        other.origin,
-        other.frame,
-        other.values,
-    )
-    fit.residual, fit.low, fit.high = other.residual, other.low, other.high
+def _has_axis(fit: Fit) -> bool:
+    return fit.form == CYLINDER or fit.form == CONE
 
 
 @routine
-def _is_true_to_form(fit: Fit, flat: Flat) -> bool:
-    if fit.form == CYLINDER or fit.form == SPHERE:
-        is_round = fit.curving >= LEAST_CURVING and flat.variances[2] > DEEP * fit.scatter
-        return fit.share >= EXPLAINED_IF_ROUND and fit.values[4] > 0 and is_round
-    hangs = fit.values[4] > 0 and abs(fit.values[5]) < 1  # and more down than aside
-    return fit.share >= EXPLAINED and (hangs or fit.form != CATENARY)
-
-
-@routine
-def _start_catenary(fit: Fit, members: Members, cluster: int) -> None:
-    """With w up, and u along its plan."""
-    run = math.sqrt(fit.frame[0, 0] ** 2 + fit.frame[0, 1] ** 2)
-    if (
-        abs(fit.frame[1, 0]) + abs(fit.frame[1, 1]) > 2 * run
-    ):  # it is deeper than wide, so that is its second axis
-        fit.frame[0], run = fit.frame[1], math.sqrt(fit.frame[1, 0] ** 2 + fit.frame[1, 1] ** 2)
-    east, north = fit.frame[0, 0] / run, fit.frame[0, 1] / run
-    clear(fit.frame)
-    fit.frame[0, 0], fit.frame[0, 1], fit.frame[1, 0], fit.frame[1, 1], fit.frame[2, 2] = (
-        east,
-        north,
-        -north,
-        east,
-        1.0,
-    )
-    fit.form = PARABOLA
-    improve(fit, members, cluster, GUESS, math.inf)
-    secant = math.sqrt(1 + fit.values[3] ** 2)
-    fit.form, fit.values[3], fit.values[4] = (
-        CATENARY,
-        math.log(fit.values[3] + secant),
-        fit.values[4] / secant,
-    )
-
-
-@routine
-def _start_sphere(fit: Fit, members: Members, cluster: int) -> None:
-    fit.form, p = BALL, fit.values
-    improve(fit, members, cluster, GUESS, math.inf)
-    fit.form, p[4] = SPHERE, math.sqrt(max(p[4] + p[0] ** 2 + p[1] ** 2 + p[2] ** 2, 0.0))
-
-
-@routine
-def _start_cylinder(fit: Fit, axes: Array, members: Members, cluster: int) -> None:
-    """Around the best of the axes: those of a short or partly seen pipe do not show in its moments."""
-    trial, principal, least, p = blank(fit), blank(fit), math.inf, fit.values
-    _copy(principal, fit)
-    fit.form, p[4] = CYLINDER, 1.0
-    for row in range(len(axes)):
-        _copy(trial, principal)
-        _turn(trial, principal, axes[row])
-        trial.form = RING
-        improve(trial, members, cluster, GUESS, math.inf)
-        trial.form, trial.values[4] = (
-            CYLINDER,
-            math.sqrt(max(trial.values[4] + trial.values[0] ** 2 + trial.values[2] ** 2, 0.0)),
-        )
-        spread = improve(trial, members, cluster, GUESS, improve(trial, members, cluster, GUESS, math.inf))
-        if spread < least:
-            least = spread
-            _copy(fit, trial)
-
-
-@routine
-def _turn(fit: Fit, principal: Fit, axis: Vector) -> None:
-    """Reflect the principal frame so that its first axis becomes this one, which it gives in that frame."""
-    for a in range(3):
-        for b in range(3):
-            fit.frame[a, b] = 0.0
-            for c in range(3):
-                mirror = (axis[a] + (a == 0)) * (axis[c] + (c == 0)) / (1 + axis[0]) - (a == c)
-                fit.frame[a, b] += mirror * principal.frame[c, b]
+def _start(fit: Fit, contest: Contest, members: Members, cluster: int, like: Equations) -> None:
+    if fit.form != FREE:
+        start_flat(fit, contest.flats[cluster], fit.form)
+    if _has_axis(fit):
+        start_around(fit, contest.flats[cluster], contest.axes[contest.bids[cluster] & LOW], members, cluster, like)
+    elif fit.form == SPHERE:
+        start_sphere(fit, members, cluster, like)
+    elif fit.form == CATENARY:
+        start_catenary(fit, members, cluster, like)

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
 
 
 def measure_tiles(
-    backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array
+    backend: Backend, points: Array, labels: Array, dimensions: Array, grains: Array, even: int = EVEN
 ) -> tuple[Array, Records[Tile], Array]:
     """For each point, its share of its cluster's length or area, and the variance per axis across its curve.
 
@@ -57,7 +57,7 @@ def measure_tiles(
     homes = xp.full(len(points), -1, xp.int32)
     if first == len(points):
         return results, Records.empty(xp, Tile, 1, points.shape[1]), homes
-    tilings = xp.clip(EVEN // xp.maximum(groups.sizes, 1), 1, TILINGS)
+    tilings = xp.clip(even // xp.maximum(groups.sizes, 1), 1, TILINGS)
     ends = xp.cumsum(tilings * groups.sizes)
     layout, count = Layout(labels, groups.order[first:], groups.offsets - first, tilings, ends), int(ends[-1])
     rows, is_site = xp.empty((count, points.shape[1] + 1)), xp.empty(count, bool)

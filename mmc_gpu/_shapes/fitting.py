@@ -1,23 +1,25 @@
-"""Fit a shape to a cluster by Gauss-Newton steps that give strays ever less weight, and judge the result."""
+"""Fit a shape to each cluster by Gauss-Newton steps that give strays ever less weight.
+
+A cluster's points are dealt to lanes, which are then added up in order. So no thread walks a whole cluster.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
 
 from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
-from mmc_gpu._atlas.flats import along
 from mmc_gpu._backends import Array
-from mmc_gpu._shapes.forms import CATENARY, CYLINDER, LINE, PARABOLA, PLANE, SPHERE, VALUES, Fit, offsets
-from mmc_gpu.kernels.programs import floats, routine
+from mmc_gpu._shapes.forms import FREE, PLANE, VALUES, Fit, coordinates, is_curve, offsets
+from mmc_gpu.kernels.programs import Record, Records, Team, again, another_round, blank, clear, floats, items, routine
 
-DRAFT, SAMPLE = 192, 2048  # points of a cluster that settle its shape, and that give the last step
-MOST_STEPS, SETTLED = 15, 0.005  # and the change in the spread at which they stop
+GUESS, DRAFT, SAMPLE = 64, 192, 2048  # points of a cluster for a start, for each step, and for the last
+LANES = 16
+MOST_STEPS, SETTLED = 15, 0.02  # and the change in the spread at which they stop
 ROBUST = 3.0  # standard deviations at which a point's weight has fallen to a quarter
 NUDGE = 1e-7  # of a value, for its derivative
-# Squared distances over the noise variance. Nine in ten points are within these if real objects, which are
-# never quite true, depart from their shape by twice the noise of a scanner.
-ON_SURFACE, ON_CURVE = 4 * 2.7, 4 * 4.6
 
 
 class Members(NamedTuple):
@@ -27,6 +29,19 @@ class Members(NamedTuple):
     noises: Array
     order: Array
     offsets: Array
+
+
+class Equations(Record):
+    gram: Annotated[Any, np.float64, lambda d: (VALUES, VALUES)]
+    step: Annotated[Any, np.float64, lambda d: (VALUES,)]
+    weights: float
+    squares: float
+
+
+class Trials(NamedTuple):
+    fits: Records[Fit]  # one to a cluster, which is left alone if its form is FREE
+    spreads: Array  # the weighted mean squared distance, and that of the step before
+    lanes: Records[Equations]
 
 
 @routine
@@ -42,91 +57,97 @@ def member_at(members: Members, cluster: int, slot: int, count: int) -> int:
 
 
 @routine
-def _coordinates(fit: Fit, point: Array) -> tuple[float, float, float]:
-    u, v = along(fit.frame[0], point, fit.origin), along(fit.frame[1], point, fit.origin)
-    return u / fit.scale, v / fit.scale, along(fit.frame[2], point, fit.origin) / fit.scale
+def settle(team: Team, trials: Trials, members: Members) -> None:
+    """From each trial's start to its best fit."""
+    fits, spreads = trials.fits, trials.spreads
+    for cluster in items(team, len(fits)):
+        spreads[cluster, 0], spreads[cluster, 1] = math.inf, 0.0
+    steps = 0
+    while another_round(team):
+        steps += 1
+        _step(team, trials, members, DRAFT)
+        for cluster in items(team, len(fits)):
+            if fits[cluster].form != FREE and steps < MOST_STEPS and _is_moving(spreads[cluster]):
+                again(team)
+    _step(team, trials, members, SAMPLE)
 
 
 @routine
-def improve(fit: Fit, members: Members, cluster: int, most: int, spread: float) -> float:
-    """Take one step. `spread` is the weighted mean squared distance: given from the last, and returned."""
-    gram, step, firsts, seconds = floats(VALUES, VALUES), floats(VALUES), floats(VALUES), floats(VALUES)
-    count, weights, squares = count_of(members, cluster, most), 0.0, 0.0
+def _step(team: Team, trials: Trials, members: Members, most: int) -> None:
+    fits, spreads = trials.fits, trials.spreads
+    for item in items(team, len(trials.lanes)):
+        cluster = item // LANES
+        if fits[cluster].form != FREE and (most > DRAFT or _is_moving(spreads[cluster])):
+            own, count = blank(trials.lanes[item]), count_of(members, cluster, most)
+            for slot in range(item % LANES, count, LANES):
+                _add_point(own, fits[cluster], members, member_at(members, cluster, slot, count), spreads[cluster, 0])
+            clear(trials.lanes[item])
+            _add_lane(trials.lanes[item], own)
+    for cluster in items(team, len(fits)):
+        if fits[cluster].form != FREE and (most > DRAFT or _is_moving(spreads[cluster])):
+            total = blank(trials.lanes[0])
+            for lane in range(LANES):
+                _add_lane(total, trials.lanes[cluster * LANES + lane])
+            spreads[cluster, 0], spreads[cluster, 1] = _solve(fits[cluster], total), spreads[cluster, 0]
+
+
+@routine
+def improve(fit: Fit, members: Members, cluster: int, spread: float, like: Equations) -> float:
+    """One step on a few points, for a start. `spread` is given from the last, and returned."""
+    total, count = blank(like), count_of(members, cluster, GUESS)
     for slot in range(count):
-        point = member_at(members, cluster, slot, count)
-        u, v, w = _coordinates(fit, members.points[point])
-        first, second = offsets(fit.form, fit.values, u, v, w)
-        variance = max(spread, members.noises[point] / fit.scale**2)
-        trust = math.sqrt(spread / variance) if 0 < spread < variance else 1.0  # less on a rough fitting
-        root = trust / (1 + (first**2 + second**2) / (ROBUST**2 * variance))
-        weights, squares = weights + root**2, squares + root**2 * (first**2 + second**2)
-        for at in range(3 if fit.form == PLANE else VALUES):
-            value = fit.values[at]
-            fit.values[at] = value + NUDGE
-            nudged_first, nudged_second = offsets(fit.form, fit.values, u, v, w)
-            fit.values[at] = value
-            firsts[at], seconds[at] = (
-                root * (nudged_first - first) / NUDGE,
-                root * (nudged_second - second) / NUDGE,
-            )
-            step[at] -= root * (firsts[at] * first + seconds[at] * second)
-        add_row(gram, firsts)
-        if _is_curve(fit):
-            add_row(gram, seconds)
-    factor(gram)  # which drops the values that the shape does not use
-    solve_forward(gram, step)
-    solve_backward(gram, step)
+        _add_point(total, fit, members, member_at(members, cluster, slot, count), spread)
+    return _solve(fit, total)
+
+
+@routine
+def _is_moving(spreads: Array) -> bool:
+    return spreads[0] == math.inf or abs(spreads[1] - spreads[0]) > SETTLED * spreads[0]  # and it is not NaN
+
+
+@routine
+def _add_point(sums: Equations, fit: Fit, members: Members, point: int, spread: float) -> None:
+    u, v, w = coordinates(fit, members.points[point])
+    first, second = offsets(fit.form, fit.values, u, v, w)
+    variance = max(spread, members.noises[point] / fit.scale**2)
+    trust = math.sqrt(spread / variance) if 0 < spread < variance else 1.0  # less on a rough fitting
+    root = trust / (1 + (first**2 + second**2) / (ROBUST**2 * variance))
+    sums.weights, sums.squares = sums.weights + root**2, sums.squares + root**2 * (first**2 + second**2)
+    if fit.form == PLANE:  # most clusters are, and its frame lies in it
+        terms = floats(3)
+        terms[0], terms[1], terms[2] = root, root * u, root * v
+        add_row(sums.gram, terms)
+        for at in range(3):
+            sums.step[at] += root * first * terms[at]
+        return
+    values, firsts, seconds = floats(VALUES), floats(VALUES), floats(VALUES)
     for at in range(VALUES):
-        fit.values[at] += step[at]
-    return squares / weights
+        values[at] = fit.values[at]
+    for at in range(VALUES):
+        values[at] += NUDGE
+        nudged_first, nudged_second = offsets(fit.form, values, u, v, w)
+        values[at] = fit.values[at]
+        firsts[at], seconds[at] = root * (nudged_first - first) / NUDGE, root * (nudged_second - second) / NUDGE
+        sums.step[at] -= root * (firsts[at] * first + seconds[at] * second)
+    add_row(sums.gram, firsts)
+    if is_curve(fit):
+        add_row(sums.gram, seconds)
 
 
 @routine
-def _is_curve(fit: Fit) -> bool:
-    return fit.form == LINE or fit.form == CATENARY or fit.form == PARABOLA
+def _add_lane(total: Equations, lane: Equations) -> None:
+    total.weights, total.squares = total.weights + lane.weights, total.squares + lane.squares
+    for a in range(VALUES):
+        total.step[a] += lane.step[a]
+        for b in range(a + 1):
+            total.gram[a, b] += lane.gram[a, b]
 
 
 @routine
-def settle(fit: Fit, members: Members, cluster: int) -> None:
-    """From its start to the best fit, and that fit's verdict."""
-    spread = math.inf
-    for _ in range(MOST_STEPS):
-        last, spread = spread, improve(fit, members, cluster, DRAFT, spread)
-        if not abs(last - spread) > SETTLED * spread:  # or it is NaN
-            break
-    improve(fit, members, cluster, SAMPLE, spread)
-    _judge(fit, members, cluster)
-
-
-@routine
-def _judge(fit: Fit, members: Members, cluster: int) -> None:
-    count, normal, p = count_of(members, cluster, SAMPLE), floats(3), fit.values
-    limit, explained, squares, misfit = ON_CURVE if _is_curve(fit) else ON_SURFACE, 0, 0.0, 0.0
-    fit.low, fit.high, precision = math.inf, -math.inf, 0.0
-    for slot in range(count):
-        point = member_at(members, cluster, slot, count)
-        u, v, w = _coordinates(fit, members.points[point])
-        first, second = offsets(fit.form, p, u, v, w)
-        squared = (first**2 + second**2) * fit.scale**2
-        squares, precision = squares + squared, precision + 1 / members.noises[point]
-        misfit += squared / members.noises[point] if squared <= limit * members.noises[point] else limit
-        if squared <= limit * members.noises[point]:
-            if fit.form == SPHERE:
-                normal[0], normal[1], normal[2] = (
-                    normal[0] + u - p[0],
-                    normal[1] + v - p[1],
-                    normal[2] + w - p[2],
-                )
-            elif fit.form == CYLINDER:
-                aside, above = v - p[0] - p[1] * u, w - p[2] - p[3] * u
-                ahead = (aside * p[1] + above * p[3]) / (1 + p[1] ** 2 + p[3] ** 2)
-                normal[0], normal[1], normal[2] = (
-                    normal[0] - ahead,
-                    normal[1] + aside - p[1] * ahead,
-                    normal[2] + above - p[3] * ahead,
-                )
-                u += ahead  # to its foot on the axis
-            explained, fit.low, fit.high = explained + 1, min(fit.low, u), max(fit.high, u)
-    fit.share, fit.residual = explained / count, math.sqrt(squares / count)
-    fit.misfit, fit.scatter = misfit / (count * (1 + _is_curve(fit))), misfit / precision
-    fit.curving = 1 - math.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) / (explained * abs(p[4]))
+def _solve(fit: Fit, sums: Equations) -> float:
+    factor(sums.gram)  # which drops the values that the shape does not use
+    solve_forward(sums.gram, sums.step)
+    solve_backward(sums.gram, sums.step)
+    for at in range(VALUES):
+        fit.values[at] += sums.step[at]
+    return sums.squares / sums.weights

@@ -7,12 +7,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mmc_gpu._atlas.flats import along
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, routine
 
-NAMES = ("free", "plane", "cylinder", "sphere", "line", "catenary")
-# The last three are linear in their values, and give the others a start.
-FREE, PLANE, CYLINDER, SPHERE, LINE, CATENARY, RING, BALL, PARABOLA = range(9)
+NAMES = ("free", "plane", "cylinder", "cone", "sphere", "line", "catenary")
+# The last four are linear in their values, and give the others a start.
+FREE, PLANE, CYLINDER, CONE, SPHERE, LINE, CATENARY, RING, FUNNEL, BALL, PARABOLA = range(11)
+ROUND = CYLINDER, CONE, SPHERE
 VALUES = 6
 
 
@@ -22,6 +24,7 @@ class Fit(Record):
     plane     w = [0] + [1] u + [2] v
     line      v = [0] + [1] u, w = [2] + [3] u
     cylinder  that line, and the radius [4]
+    cone      the same at u = 0, with the radius growing by [5] along u
     sphere    the centre [0] to [2], and the radius [4]
     catenary  w = [2] + drop(u), v = [0] + [1] u + [5] drop(u): the wind may swing it aside
     """
@@ -31,7 +34,8 @@ class Fit(Record):
     origin: Vector
     frame: Matrix
     values: Annotated[Any, np.float64, lambda d: (VALUES,)]
-    share: float  # of the points that it explains within their noise
+    tolerance: float  # within which it explains a point, as a mean over them
+    share: float  # of the points that it explains
     residual: float  # root mean square distance
     misfit: float  # mean squared distance over what the noise would give, with strays capped
     scatter: float  # the same as a squared length, with each point weighted by its precision
@@ -58,6 +62,13 @@ def offsets(form: int, p: Array, u: float, v: float, w: float) -> tuple[float, f
         return u * u + v * v + w * w - 2 * (p[0] * u + p[1] * v + p[2] * w) - p[4], 0.0
     if form == RING:
         return v * v + w * w - 2 * (p[0] * v + p[2] * w) - p[4], 0.0
+    if form == FUNNEL:
+        return v * v + w * w - 2 * (p[0] * v + p[2] * w) - p[4] - (p[5] + p[1] * u) * u, 0.0
+    if form == CYLINDER or form == CONE:
+        foot, aside, above = about_axis(p, u, v, w)
+        taper = p[5] if form == CONE else 0.0
+        height = math.sqrt((u - foot) ** 2 + aside**2 + above**2) - p[4] - taper * foot
+        return height / math.sqrt(1 + taper**2 / (1 + p[1] ** 2 + p[3] ** 2)), 0.0
     aside = v - p[0] - p[1] * u
     if form == CATENARY:
         height, secant = drop(u, p[3], p[4])
@@ -65,7 +76,28 @@ def offsets(form: int, p: Array, u: float, v: float, w: float) -> tuple[float, f
     above = w - p[2] - p[3] * u
     if form == PARABOLA:
         return aside, above - p[4] * u * u / 2
-    if form == CYLINDER:
-        ahead = (aside * p[1] + above * p[3]) ** 2 / (1 + p[1] ** 2 + p[3] ** 2)
-        return math.sqrt(max(aside**2 + above**2 - ahead, 0.0)) - p[4], 0.0
     return aside, above
+
+
+@routine
+def about_axis(p: Array, u: float, v: float, w: float) -> tuple[float, float, float]:
+    """The u of a point's foot on a line or an axis, and the v and w of the way from there."""
+    aside, above = v - p[0] - p[1] * u, w - p[2] - p[3] * u
+    ahead = (aside * p[1] + above * p[3]) / (1 + p[1] ** 2 + p[3] ** 2)
+    return u + ahead, aside - p[1] * ahead, above - p[3] * ahead
+
+
+@routine
+def coordinates(fit: Fit, point: Array) -> tuple[float, float, float]:
+    u, v = along(fit.frame[0], point, fit.origin), along(fit.frame[1], point, fit.origin)
+    return u / fit.scale, v / fit.scale, along(fit.frame[2], point, fit.origin) / fit.scale
+
+
+@routine
+def is_curve(fit: Fit) -> bool:
+    return fit.form == LINE or fit.form == CATENARY or fit.form == PARABOLA
+
+
+@routine
+def is_round(fit: Fit) -> bool:
+    return fit.form == CYLINDER or fit.form == CONE or fit.form == SPHERE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mmc_gpu._shapes.forms import CATENARY, CYLINDER, FREE, LINE, NAMES, PLANE, SPHERE, Fit
+from mmc_gpu._shapes.forms import CATENARY, CONE, CYLINDER, FREE, LINE, NAMES, PLANE, ROUND, SPHERE, Fit
 from mmc_gpu.kernels.programs import Records
 
 LEVEL = 1e-3  # the slope, in radians, below which a plane faces no way
@@ -12,45 +12,42 @@ LEVEL = 1e-3  # the slope, in radians, below which a plane faces no way
 
 def enter_measures(table: np.ndarray, fits: Records[Fit]) -> None:
     """Write what the fits say. They are in three dimensions, and the table may be in two."""
-    forms, p, scales, d = (
-        fits.column("form"),
-        fits.column("values"),
-        fits.column("scale"),
-        table["normal"].shape[1],
-    )
-    table["shape"] = np.array(NAMES)[forms]
+    forms, p, scales = (fits.column(name) for name in ("form", "values", "scale"))
+    table["shape"], d = np.array(NAMES)[forms], table["normal"].shape[1]
     table["shape_residual"] = np.where(forms == FREE, np.nan, fits.column("residual"))
+    table["tolerance"] = np.where(scales > 0, fits.column("tolerance"), np.nan)
+    table["fit"] = np.where(scales > 0, fits.column("share"), np.nan)
 
     def enter(name: str, values: np.ndarray, *where: int) -> None:
         rows = np.isin(forms, where)
         table[name][rows] = (values[:, :d] if values.ndim == 2 else values)[rows]
 
     with np.errstate(all="ignore"):  # every measure is worked out for every row
-        normals = upward(plane_normals(fits))
         start, middle, end = trace(fits, np.array([0, 0.5, 1])).transpose(1, 0, 2)
-        chords = upward(_unit(end - start))
-        enter("normal", normals, PLANE)
-        enter("normal", np.nan * normals, CYLINDER, SPHERE)
-        enter("direction", chords, CYLINDER, LINE, CATENARY)
-        enter("radius", p[:, 4] * scales, CYLINDER, SPHERE)
-        enter("centre", middle, CYLINDER, LINE)
+        chords, lengths = upward(_unit(end - start)), np.linalg.norm(end - start, axis=1)
+        low, high, growth = fits.column("low"), fits.column("high"), p[:, 5] * (forms == CONE)
+        enter("normal", upward(plane_normals(fits)), PLANE)
+        enter("direction", chords, CYLINDER, CONE, LINE, CATENARY)
+        enter("radius", (p[:, 4] + growth * (low + high) / 2) * scales, *ROUND)
+        enter("taper", growth * (high - low) * scales / (chords * (start - end)).sum(axis=1), CONE)
+        enter("centre", middle, CYLINDER, CONE, LINE)
         enter("centre", fits.column("origin") + scales[:, None] * _turned(fits, p[:, :3]), SPHERE)
-        enter("length", np.linalg.norm(end - start, axis=1), CYLINDER, LINE)
+        enter("length", lengths, CYLINDER, CONE, LINE)
         for name, values in zip(("length", "sag"), _hanging(fits), strict=True):
             enter(name, values * scales, CATENARY)
-        if d == 3:
-            tilts = np.hypot(normals[:, 0], normals[:, 1])
-            enter("slope", np.degrees(np.arctan2(tilts, normals[:, 2])), PLANE)
-            enter(
-                "slope",
-                np.degrees(np.arctan2(chords[:, 2], np.hypot(*chords.T[:2]))),
-                CYLINDER,
-                LINE,
-                CATENARY,
-            )
-            enter(
-                "aspect", np.where(tilts > LEVEL, np.degrees(np.arctan2(*normals.T[:2])) % 360, np.nan), PLANE
-            )
+    if d == 3:
+        _enter_tilts(table)
+    table["normal"][np.isin(forms, ROUND)] = np.nan
+
+
+def _enter_tilts(table: np.ndarray) -> None:
+    """Of its direction if it has one, and else of its best plane."""
+    has_direction = np.isfinite(table["direction"][:, 0])
+    east, north, up = np.where(has_direction[:, None], table["direction"] * [-1, -1, 1], table["normal"]).T
+    run = np.hypot(east, north)
+    slopes = np.where(has_direction, np.arctan2(up, run), np.arctan2(run, up))
+    table["slope"] = np.degrees(slopes)
+    table["aspect"] = np.where((run > LEVEL) & (slopes > LEVEL), np.degrees(np.arctan2(east, north)) % 360, np.nan)
 
 
 def plane_normals(fits: Records[Fit]) -> np.ndarray:

@@ -47,6 +47,7 @@ def draw_outlines(
     texture = clusters.texture[rows]
     noises, shares, widths = map(backend.to_host, (texture.noises, texture.shares, texture.widths))
     forms, traces = fits.column("form"), trace(fits, np.linspace(0, 1, CATENARY_VERTICES))
+    areas = np.nan_to_num(segments.table["area"] / clusters.scale / clusters.scale)
 
     def draw(cluster: int, span: tuple[int, int]) -> shapely.Geometry | None:
         if forms[cluster] in (LINE, CATENARY):
@@ -56,6 +57,8 @@ def draw_outlines(
         own = np.arange(*span)
         own = own[noises[own] > 0] if dimensions[cluster] else own
         stretch = shares[own] * sizes[cluster] / counts[cluster]
+        if dimensions[cluster] == 2 and stretch.any():
+            stretch *= areas[cluster] / stretch.sum()
         if dimensions[cluster] == 1:
             return curve_outline(points[own], stretch, noises[own])
         if forms[cluster] == PLANE:

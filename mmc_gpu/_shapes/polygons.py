@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import shapely
-from scipy.spatial import Delaunay, QhullError
+from scipy.spatial import Delaunay, KDTree, QhullError
 
 # The longest side of a triangle, in point spacings and in widths of the finest fit. Random points seldom
 # leave a longer one, and that fit is wider than the gaps between scan lines.
@@ -14,40 +17,100 @@ SPACINGS, WIDTHS = 4.5, 3.0
 OPEN = 0.45
 UPRIGHT = 0.7  # the normal's z from which a surface is drawn in plan, so that it is a valid polygon there
 STRAIGHTENING = 0.25  # of that longest side: wiggles that are the sampling's, and not the border's
+MARGINS = -0.5, 1.25  # spacings by which a border may move, for the area in the table
+LEANING = 1e-4  # the least z of a normal: an exactly upright polygon would be no valid one in plan
+NEAREST, PROBES = 8, 256  # points that give the height and slope at a place; places that give the mean slope
 
 
 def plane_outline(
     points: np.ndarray, areas: np.ndarray, widths: np.ndarray, origin: np.ndarray, normal: np.ndarray
 ) -> shapely.Geometry | None:
     """`areas` are what the points stand for."""
-    axes, longest = np.linalg.svd(normal[None])[2][1:], _longest_sides(areas, widths)
-    region = shapely.simplify(
-        _region((points - origin) @ axes.T, longest), STRAIGHTENING * np.median(longest)
-    )
-    if region.is_empty:
-        return None
-    # The outermost points lie a little inside the true border.
-    margin = np.clip((areas.sum() - region.area) / region.length, 0, np.sqrt(np.median(areas)))
-    region = shapely.force_3d(region.buffer(margin, join_style="mitre", mitre_limit=2))
-    return _as_parts(shapely.transform(region, lambda places: origin + places[:, :2] @ axes, include_z=True))
+    axes, longest = _axes_across(normal), _longest_sides(areas, widths)
+    return _in_plane(_region((points - origin) @ axes.T, longest), areas, longest, origin, axes)
 
 
 def surface_outline(points: np.ndarray, areas: np.ndarray, widths: np.ndarray) -> shapely.Geometry | None:
-    """Through its outermost points. `areas` are 0 if the points make no surface."""
+    """At the heights of its border or, if it is steep, in its best plane. `areas` are 0 for no surface."""
     if len(points) < 3:
         return None
-    axes, longest = np.linalg.eigh(np.cov(points.T))[1].T[::-1], _longest_sides(areas, widths)
-    is_plan = abs(axes[2, 2]) >= UPRIGHT
-    region = _region(points[:, :2] if is_plan else points @ axes[:2].T, longest)
-    if not region.area / (abs(axes[2, 2]) if is_plan else 1) > OPEN * areas.sum() > 0:
+    normal, origin = np.linalg.eigh(np.cov(points.T))[1][:, 0], points.mean(axis=0)
+    is_plan, longest = abs(normal[2]) >= UPRIGHT, _longest_sides(areas, widths)
+    axes = np.eye(3)[:2] if is_plan else _axes_across(normal)
+    region = _region((points - origin) @ axes.T, longest)
+    if not region.area / (abs(normal[2]) if is_plan else 1) > OPEN * areas.sum() > 0:
         return _footprint(points, longest)
-    return _as_parts(
-        shapely.transform(region, lambda places: points[places[:, 2].astype(int)], include_z=True)
-    )
+    if not is_plan:
+        return _in_plane(region, areas, longest, origin, axes)
+    tree = KDTree(points[:, :2], balanced_tree=False)
+    slopes = _draped(points[:: -(-len(points) // PROBES), :2], points, tree)[1]
+    region = _widened(region, areas * np.mean((1 + np.square(slopes).sum(axis=1)) ** -0.5))
+    return lifted(region, lambda places: _draped(places + origin[:2], points, tree)[0])
+
+
+def lifted(region: shapely.Geometry, lift: Callable[[np.ndarray], np.ndarray]) -> shapely.Geometry:
+    """From two coordinates to three."""
+    return _as_parts(shapely.transform(shapely.force_3d(region), lambda each: lift(each[:, :2]), include_z=True))
+
+
+def margin_for(area: float, grow: Callable[[float], shapely.Geometry], border: float, spacing: float) -> float:
+    """The margin that gives a region this area, within reason. `border` is the length that moves."""
+    margin = 0.0
+    for _ in range(2):
+        margin = float(np.clip(margin + (area - grow(margin).area) / border, *np.multiply(MARGINS, spacing)))
+    return margin
+
+
+def widened_by(region: shapely.Geometry, margin: float) -> shapely.Geometry:
+    return sound(region.buffer(margin, join_style="mitre", mitre_limit=2)) if margin else region
+
+
+def sound(geometry: shapely.Geometry) -> shapely.Geometry:
+    """Valid polygons alone. An overlay may leave lines, and a mitred buffer may cross itself."""
+    if not geometry.is_valid:
+        geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    if geometry.geom_type in ("Polygon", "MultiPolygon"):
+        return geometry
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+
+
+def _axes_across(normal: np.ndarray) -> np.ndarray:
+    return np.linalg.svd([normal if abs(normal[2]) > LEANING else [*normal[:2], LEANING]])[2][1:]
+
+
+def _in_plane(
+    region: shapely.Geometry, areas: np.ndarray, longest: np.ndarray, origin: np.ndarray, axes: np.ndarray
+) -> shapely.Geometry | None:
+    region = shapely.simplify(region, STRAIGHTENING * np.median(longest))
+    return None if region.is_empty else lifted(_widened(region, areas), lambda places: origin + places @ axes)
+
+
+def _widened(region: shapely.Geometry, areas: np.ndarray) -> shapely.Geometry:
+    """To the sum of the areas: the outermost points lie a little inside the true border."""
+    grow, spacing = partial(widened_by, region), np.sqrt(np.median(areas))
+    widened = grow(margin_for(areas.sum(), grow, region.length, spacing))
+    return region if widened.is_empty else widened
+
+
+def _draped(places: np.ndarray, points: np.ndarray, tree: KDTree) -> tuple[np.ndarray, np.ndarray]:
+    """Each place on the plane of the points nearest to it, and that plane's slopes."""
+    near = points[tree.query(places, min(NEAREST, len(points)))[1]]
+    centres = near.mean(axis=1)
+    plan, up = np.split(near - centres[:, None], [2], axis=2)
+    spread = plan.mT @ plan
+    spread += (1e-3 * np.linalg.trace(spread) + 1e-100)[:, None, None] * np.eye(2)  # they may lie in a row
+    slopes = np.linalg.solve(spread, plan.mT @ up)[:, :, 0]
+    return np.c_[places, centres[:, 2] + ((places - centres[:, :2]) * slopes).sum(axis=1)], slopes
 
 
 def _longest_sides(areas: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    return np.maximum(SPACINGS * np.sqrt(areas), WIDTHS * widths)
+    """Beside a wall the finest fit can be a wide one, so no point's counts for more than most do."""
+    spacings = np.sqrt(areas)
+    if not spacings.any():
+        return WIDTHS * widths
+    usual = np.quantile(widths[spacings > 0] / spacings[spacings > 0], 0.75)
+    return np.maximum(SPACINGS * spacings, WIDTHS * np.minimum(widths, usual * spacings))
 
 
 def _as_parts(region: shapely.Geometry) -> shapely.Geometry:
@@ -62,11 +125,11 @@ def _footprint(points: np.ndarray, longest: np.ndarray) -> shapely.Geometry | No
     region = region if region.area > 0.1 * hull.area else hull  # the wall of a tank is only a ring
     if not region.area:
         return None
-    return _as_parts(shapely.force_3d(shapely.force_2d(region), points[:, 2].min()))
+    return _as_parts(shapely.force_3d(region, points[:, 2].min()))
 
 
 def _region(places: np.ndarray, longest: np.ndarray) -> shapely.Geometry:
-    """Polygons in the plane of the places, with each vertex's row as its z."""
+    """Polygons in the plane of the places."""
     try:
         mesh = Delaunay(places - places.mean(axis=0))
     except QhullError:  # they lie on a line
@@ -76,19 +139,17 @@ def _region(places: np.ndarray, longest: np.ndarray) -> shapely.Geometry:
     is_kept = np.append(sides <= np.square(longest[mesh.simplices].max(axis=1)), False)
     triangles, opposite = np.nonzero(is_kept[:-1, None] & ~is_kept[mesh.neighbors])
     ends = mesh.simplices[triangles[:, None], (opposite[:, None] + [1, 2]) % 3]
-    region = shapely.build_area(
-        shapely.multilinestrings(np.concatenate([places[ends], ends[:, :, None]], axis=2))
-    )
-    return _without_specks(region, np.median(longest) ** 2) if len(ends) else shapely.Polygon()
+    region = shapely.build_area(shapely.multilinestrings(places[ends]))
+    return without_specks(region, np.median(longest) ** 2) if len(ends) else shapely.Polygon()
 
 
-def _without_specks(region: shapely.Geometry, least: float) -> shapely.Geometry:
+def without_specks(region: shapely.Geometry, least: float) -> shapely.Geometry:
     """A hole or an island of a triangle or two is chance."""
     parts = shapely.get_parts(region)
     areas, filled = shapely.area(parts), []
-    for part in parts[areas >= min(least, areas.max())]:
+    for part in parts[areas >= min(least, areas.max(initial=0))]:
         shell, *holes = shapely.get_rings(part)
         filled.append(
             shapely.polygons(shell, [hole for hole in holes if shapely.polygons(hole).area > least] or None)
         )
-    return shapely.multipolygons(filled)
+    return sound(shapely.MultiPolygon(filled))

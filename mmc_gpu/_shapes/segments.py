@@ -15,11 +15,12 @@ from mmc_gpu._shapes.fitting import Members
 from mmc_gpu._shapes.forms import Fit
 from mmc_gpu._shapes.measures import enter_measures, upward
 from mmc_gpu._shapes.texture import Texture
+from mmc_gpu._shapes.unrolling import unrolled_shares
 from mmc_gpu.kernels.programs import Records
 
 SAMPLE = 512  # points of a cluster that give its best flat
 PLACES = ("centroid", "centre")
-LENGTHS = ("residual", "shape_residual", "radius", "length", "sag")
+LENGTHS = ("residual", "flatness", "shape_residual", "tolerance", "radius", "length", "sag")
 
 
 @dataclass
@@ -53,6 +54,7 @@ def empty_table(count: int, d: int) -> np.ndarray:
     fields: list[Any] = [*vectors, ("residual", np.float64), ("shape", "U8"), ("shape_residual", np.float64)]
     fields += [("radius", np.float64), ("centre", np.float64, (d,))]
     fields += [(name, np.float64) for name in ("length", "area", "slope", "aspect", "sag")]
+    fields += [(name, np.float64) for name in ("taper", "flatness", "tolerance", "fit")]
     table = np.zeros(count, [("label", np.int32), ("size", np.int64), ("dimension", np.int32), *fields])
     for name, *_ in fields:
         table[name] = "free" if name == "shape" else np.nan
@@ -64,7 +66,8 @@ def describe(backend: Backend, clusters: Clusters) -> Segments:
     points, copies, texture = clusters.points, clusters.copies, clusters.texture
     count, d, fits = len(clusters.dimensions), points.shape[1], None
     table, groups = empty_table(count, d), Groups(backend, clusters.labels, count)
-    sizes, centroids = groups.sum(copies), groups.centres(points, copies)
+    sizes = groups.sum(copies)
+    centroids = groups.centres(points, copies, sizes)
     table["size"], table["centroid"] = np.rint(backend.to_host(sizes)), backend.to_host(centroids)
     dimensions, extents = backend.to_host(clusters.dimensions), backend.to_host(groups.sum(texture.shares))
     table["dimension"] = np.where(dimensions > 0, dimensions, d)
@@ -72,8 +75,10 @@ def describe(backend: Backend, clusters: Clusters) -> Segments:
         table[name] = np.where((dimensions == dimension) & (extents > 0), extents, np.nan)
     _enter_flats(backend, table, points, groups, centroids, np.flatnonzero(dimensions))
     if 2 <= d <= 3:
-        fits = _fit_shapes(backend, clusters, groups)
+        found = _fit_shapes(backend, clusters, groups)
+        fits = Records(backend.to_host(found.words), found.dtype)
         enter_measures(table, fits)
+        _enter_round_areas(backend, table, clusters, found)
     for name in PLACES:
         table[name] = table[name] * clusters.scale + clusters.centre
     for name in LENGTHS:
@@ -92,6 +97,16 @@ def _fit_shapes(backend: Backend, clusters: Clusters, groups: Groups) -> Records
     return choose_shapes(backend, members, clusters.dimensions)
 
 
+def _enter_round_areas(backend: Backend, table: np.ndarray, clusters: Clusters, fits: Records[Fit]) -> None:
+    xp, texture, is_round = backend.xp, clusters.texture, np.isfinite(table["radius"])
+    if is_round.any():
+        rows = xp.flatnonzero(xp.asarray(np.append(is_round, False))[clusters.labels] & (texture.noises > 0))
+        labels = clusters.labels[rows]
+        shares = unrolled_shares(backend, clusters.points[rows], labels, texture.grains[rows], fits)
+        areas = backend.to_host(Groups(backend, labels, len(table)).sum(shares))
+        table["area"] = np.where(areas > 0, areas, table["area"])
+
+
 def _enter_flats(
     backend: Backend, table: np.ndarray, points: Array, groups: Groups, centroids: Array, thin: np.ndarray
 ) -> None:
@@ -100,9 +115,13 @@ def _enter_flats(
     for batch in batches(backend, len(thin), 32 * SAMPLE * max(d, 1)):
         rows, members = thin[batch], samples[xp.asarray(thin[batch])]
         offsets = points.take(members, axis=0) - centroids[xp.asarray(rows)][:, None, :]
-        offsets *= ((members >= 0) / xp.sqrt((members >= 0).sum(axis=1, keepdims=True)))[:, :, None]
-        variances, first, last = map(backend.to_host, _axes(backend, offsets))
-        dimensions = table["dimension"][rows]
+        counts = (members >= 0).sum(axis=1)
+        offsets *= ((members >= 0) / xp.sqrt(counts)[:, None])[:, :, None]
+        axes, dimensions = _axes(backend, offsets), table["dimension"][rows]
+        heights = xp.sort(xp.abs(offsets @ axes[2][:, :, None])[:, :, 0], axis=1)  # padding comes first
+        band = heights[xp.arange(len(rows)), -1 - counts // 10] * xp.sqrt(counts)
+        variances, first, last, band = map(backend.to_host, (*axes, band))
+        table["flatness"][rows] = np.where((dimensions == 2) & (d == 3), band, np.nan)
         off_flat = np.arange(variances.shape[1]) >= dimensions[:, None]
         table["residual"][rows] = np.sqrt(np.maximum((variances * off_flat).sum(axis=1), 0))
         for name, axis, defined in (

@@ -14,10 +14,9 @@ class Texture(Table):
 
     noises: Array  # variance per normal axis
     shares: Array  # of its cluster's area or length
-    widths: (
-        Array  # standard deviation along the shorter side of the finest fit there, which spans any scan lines
-    )
+    widths: Array  # deviation along the shorter side of the finest fit there, which spans any scan lines
+    grains: Array  # the points in that fit
 
     @classmethod
     def none(cls, backend: Backend, count: int) -> Texture:
-        return cls(*backend.xp.zeros((3, count)))
+        return cls(*backend.xp.zeros((4, count)))
