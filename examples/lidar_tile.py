@@ -1,6 +1,6 @@
-"""Find the faces in a LiDAR tile, list the largest roofs, and save a coloured copy, outlines and a picture.
+"""From a LiDAR tile to the slope of every roof, with a coloured copy, outlines and a picture.
 
-python examples/lidar_tile.py [TILE.laz]     # without a file, a generated town
+python examples/lidar_tile.py [TILE.laz]     # in metres; without a file, a generated town
 """
 
 import sys
@@ -14,15 +14,12 @@ source = sys.argv[1] if len(sys.argv) > 1 else None
 X = io.read_points(source) if source else datasets.town(100_000)[0]
 
 model = mmc_gpu.MultiManifoldClustering().fit(X)
-print(f"{model.n_clusters_} clusters; {np.mean(model.labels_ < 0):.0%} of the points are clutter")
+table, labels = model.segments_, model.labels_
+heights = np.bincount(labels + 1, model.heights_)[1:] / table["size"]  # each face's, above the ground
+roofs = table[(table["dimension"] == 2) & (heights > 2.5) & (table["slope"] < 70) & (table["area"] > 5)]
+for label, area, slope, aspect in roofs[["label", "area", "slope", "aspect"]]:
+    print(f"roof {label}: {area:.0f} m², slope {slope:.1f}°, facing {aspect:.0f}°")
 
-table = model.segments_
-roofs = table[(table["shape"] == "plane") & (table["slope"] > 10) & (table["slope"] < 70)]
-for roof in roofs[np.argsort(-roofs["area"])][:5]:
-    print(
-        f"{roof['label']}: area {roof['area']:.0f}, pitch {roof['slope']:.1f}°, facing {roof['aspect']:.0f}°"
-    )
-
-io.write_labels("faces.laz", X, model.labels_, source=source, color=True)
+io.write_labels("faces.laz", X, labels, source=source, color=True, heights=model.heights_)
 io.write_outlines("faces.gpkg", table, model.outlines_, source=source)
-mmc_gpu.plot(X, model.labels_, "faces.png", model.outlines_)
+mmc_gpu.plot(X, labels, "faces.png", model.outlines_, ground=model.ground_)

@@ -417,7 +417,11 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
         cloud, options, smallest = self._cloud, self._options, 1
         labels = self._model.cut(backend, count and int(count))
         if count is None:
-            if isinstance(self._model, AtlasModel) and cloud.points.shape[1] == 3 and cloud.metric != "cosine":
+            if (
+                isinstance(self._model, AtlasModel)
+                and cloud.points.shape[1] == 3
+                and cloud.metric != "cosine"
+            ):
                 labels = split_at_joints(backend, self._model, cloud, labels)
             rows = len(cloud.inverse) if cloud.weights is None else int(cloud.weights.sum())
             smallest = options.min_cluster_size or min(self._model.smallest, rows)

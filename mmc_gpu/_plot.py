@@ -25,6 +25,7 @@ PANEL_INCHES, DPI = 7, 130
 INK = 250_000  # the area of all dots together, in square points: enough to close a surface
 DOT_AREAS = (0.5, 20)
 AZIMUTH, ELEVATION = np.radians([-25, 30])
+EARTH, SAND = -2, (238, 226, 200)  # the label that the ground is drawn with, and its colour
 STRAY_SHARE = 0.001  # of the points, at either end of an axis, that may be left outside the frame
 
 
@@ -35,11 +36,13 @@ def plot(
     outlines: Any = None,
     *,
     names: Sequence[str] | None = None,
+    ground: Any = None,
 ) -> Figure:
     """Draw points (n, d) in the colours of their labels (n,), clutter in grey, and return the figure.
 
     A random 300,000 3-D points are shown from above and from an angle, with a model's `outlines_` if they are
-    given. Of embeddings, 3,000 are shown on a t-SNE map, beside a list of the largest clusters with any
+    given, and its `ground_` in the colour of sand.
+    Of embeddings, 3,000 are shown on a t-SNE map, beside a list of the largest clusters with any
     `names`, one to a label. With `path` (PNG, JPEG, PDF or SVG) the picture is saved; without, it is a pyplot
     figure, which a notebook or `plt.show()` displays.
 
@@ -51,7 +54,9 @@ def plot(
     check_picture(path)
     if names is not None and len(names) <= labels.max():
         raise ValueError(f"Expected a name for each label up to {labels.max()}, got {len(names)} names.")
-    points, shown = _sample(X, labels)
+    if ground is not None and (ground := _on_host(ground)).shape != labels.shape:
+        raise ValueError(f"Expected ground of shape {labels.shape}, got {ground.shape}.")
+    points, shown = _sample(X, np.where(ground, EARTH, np.maximum(labels.astype(int), -1)))
     figure = _new_figure(1 if X.shape[1] < 3 else 2, managed=path is None)
     if X.shape[1] > 3:
         axes, places = figure.add_subplot(1, 2, 1, title="t-SNE map"), themes.map_of(points)
@@ -141,7 +146,7 @@ def _draw(axes: Axes, view: np.ndarray, labels: np.ndarray) -> None:
     framed = np.flatnonzero(((view[:, :2] >= low - margin) & (view[:, :2] <= high + margin)).all(axis=1))
     order = framed[np.argsort(view[framed, 2], kind="stable")]  # near points hide far ones
     area = np.clip(INK / len(order), *DOT_AREAS)
-    colors = label_colors(labels[order]) / 255
+    colors = np.where(labels[order, None] == EARTH, SAND, label_colors(labels[order])) / 255
     axes.scatter(view[order, 0], view[order, 1], s=area, c=colors, linewidths=0, rasterized=True)
     axes.set_aspect("equal", adjustable="datalim")
     axes.set_axis_off()

@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mmc_gpu
 from mmc_gpu import _estimator, _graph, datasets
+from tests.shapes.scenes import UTM, line
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +43,16 @@ def test_examples_run(page, folder):
 
 
 def test_the_lidar_example_runs(folder):
-    assert run(ROOT / "examples" / "lidar_tile.py", folder, "tiles/a.laz")
+    assert "slope" in run(ROOT / "examples" / "lidar_tile.py", folder, "tiles/a.laz")
+
+
+def test_the_corridor_example_gives_each_spans_sag(folder):
+    wire = line(0, [[150 * at, 0, 25] for at in range(4)])[0]
+    field = np.random.default_rng(0).uniform([0, -10, 0], [450, 10, 0.05], (20_000, 3))
+    mmc_gpu.io.write_labels(folder / "corridor.laz", X := np.r_[wire, field] + UTM, np.zeros(len(X)))
+    printed = run(ROOT / "examples" / "corridor_sags.py", folder, "corridor.laz")
+    sags, clearances = np.array(re.findall(r"sag (\S+), clearance (\S+)", printed), float).T
+    assert sags == pytest.approx([5] * 3, rel=0.05) and clearances == pytest.approx([20] * 3, abs=0.2)
 
 
 @pytest.mark.parametrize("module", [_estimator, _graph, datasets], ids=lambda module: module.__name__)

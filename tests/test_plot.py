@@ -19,6 +19,15 @@ def test_the_picture_shows_each_label_despite_gaps_and_a_far_stray(tmp_path, mon
         assert (pixels == color).all(axis=2).sum() > 200
 
 
+def test_the_ground_has_a_colour_of_its_own(tmp_path):
+    X, labels = np.random.default_rng(0).random((2000, 3)), np.full(2000, -1)
+    figure = _plot.plot(X, labels, tmp_path / "out.png", ground=X[:, 2] < 0.25)
+    colors = np.round(figure.axes[0].collections[0].get_facecolors()[:, :3] * 255)
+    assert (colors == _plot.SAND).all(axis=1).sum() == (X[:, 2] < 0.25).sum()
+    with pytest.raises(ValueError, match="ground of shape"):
+        _plot.plot(X, labels, ground=labels[:5])
+
+
 def test_a_large_cloud_is_sampled(tmp_path, monkeypatch):
     monkeypatch.setattr(_plot, "MOST_POINTS", 100)
     figure = _plot.plot(np.random.default_rng(0).random((5000, 2)), np.zeros(5000), tmp_path / "out.svg")

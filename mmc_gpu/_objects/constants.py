@@ -8,6 +8,7 @@ UNEVEN = 0.08  # times the root of a link's length: the rise that is no step
 
 # A cell's prominence along a line is the height over the width of the plateaus that it stands on.
 PROMINENT = 0.1  # on two of its four lines, for it to be no ground in the last round,
+DOUBLY = 4.0  # or this many times that on one, as across a bridge,
 ENCLOSED = 0.35  # or this share of that on all four, as a wide hall is
 LADDER = 1.7  # how much more each earlier round asks. Steps through foliage are rough, so that goes first.
 ROUNDS = 4

@@ -15,13 +15,13 @@ from mmc_gpu.kernels.programs import Team, floats, items, program, routine
 
 LEVEL, TO_EAST, TO_NORTH = range(3)  # a plane's height at its cell's site, and its slopes
 STIFF = 0.01  # of the neighbours' spread: levels a plane across neighbours that lie in a row
-ADJACENT = 6.0  # a squared distance that takes in the cells around a point
+ADJACENT = 4.0  # a squared distance that takes in the cells around a point
 
 
 class Scan(NamedTuple):
     points: Array  # with z up, and in a space-filling order
-    faces: Array  # each point's curve or surface, below `count`, or -1
-    count: int
+    faces: Array  # each point's curve or surface, or -1
+    face_count: int
     noise: float  # the standard deviation about those
 
 
@@ -36,14 +36,23 @@ def find_ground(backend: Backend, scan: Scan, cells: tuple[float, Bins] | None =
     xp, points = backend.xp, scan.points
     side, bins = cells or choose_cells(backend, points, scan.noise)
     plan = draw_plan(backend, points, side, bins)
-    profiles, planes = peel(backend, plan, scan.faces, scan.count), xp.empty((len(plan.sites), 3))
+    profiles, planes = peel(backend, plan, scan.faces, scan.face_count), xp.empty((len(plan.sites), 3))
     backend.run(_fit_planes, plan, profiles, planes)
     if len(lost := xp.flatnonzero(xp.isinf(planes[:, LEVEL]))):  # no line of theirs meets the ground
         kept = plan.sites[profiles.is_kept]
         nearest = build_index(backend, kept[:, :2]).query(plan.sites[lost, :2], 1)[0]
         planes[lost, LEVEL] = kept[nearest[:, 0], 2]
     is_ground, heights = xp.empty(len(points), bool), xp.empty(len(points))
-    backend.run(_measure, scan, plan, profiles, planes, Poll.among(backend, *scan[1:3]), is_ground, heights)
+    backend.run(
+        _measure,
+        scan,
+        plan,
+        profiles,
+        planes,
+        Poll.among(backend, scan.faces, scan.face_count),
+        is_ground,
+        heights,
+    )
     # The planes pass through each cell's lowest point, which lies low by chance.
     heights -= heights @ is_ground / xp.maximum(is_ground.sum(), 1)
     return Ground(is_ground, heights, side, bins)
@@ -103,10 +112,12 @@ def _measure(
         face, cell = scan.faces[point], plan.cells[point]
         if face >= 0 and not is_carried(poll, face):
             is_ground[point] = False
-        elif face >= 0 and not is_ground[point]:
-            least = _height_over_neighbors(scan.points[point], plan, profiles, cell)
-            if abs(least) < _tolerance(planes[cell], scan.noise / plan.side):
-                heights[point], is_ground[point] = least * plan.side, True
+        elif face >= 0 and abs(heights[point]) > c.NOISY * scan.noise + c.COARSE * plan.side:
+            least = plan.side * _height_over_neighbors(scan.points[point], plan, profiles, cell)
+            least = least if abs(least) < abs(heights[point]) else heights[point]
+            # The face has vouched for its noise once more.
+            if abs(least) < plan.side * _tolerance(planes[cell], 2 * scan.noise / plan.side):
+                heights[point], is_ground[point] = least, True
 
 
 @routine

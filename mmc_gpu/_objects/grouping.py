@@ -40,8 +40,10 @@ def find_objects(backend: Backend, scan: Scan, ground: Ground) -> Array:
     xp = backend.xp
     if not (parts := find_parts(backend, scan, ground)):
         return xp.full(len(scan.points), -1, xp.int32)
-    labels, totals = xp.arange(parts.count, dtype=xp.int32), xp.zeros((parts.count, 3), xp.int64)
-    groups = Groups._make([labels, totals, *xp.zeros((2, parts.count), xp.int32), xp.full(parts.count, NO_KEY)])
+    labels, totals = xp.arange(parts.total, dtype=xp.int32), xp.zeros((parts.total, 3), xp.int64)
+    groups = Groups._make(
+        [labels, totals, *xp.zeros((2, parts.total), xp.int32), xp.full(parts.total, NO_KEY)]
+    )
     backend.run(_merge, parts.voxels, parts.labels, parts.borders, groups)
     return xp.where(parts.owners >= 0, labels.take(parts.labels).take(parts.owners), -1)
 

@@ -29,11 +29,21 @@ class Tallies(NamedTuple):
 
 
 def tally_objects(
-    backend: Backend, points: Array, heights: Array, is_on_face: Array, copies: Array, labels: Array, count: int
+    backend: Backend,
+    points: Array,
+    heights: Array,
+    is_on_face: Array,
+    copies: Array,
+    labels: Array,
+    count: int,
 ) -> Tallies:
     xp, inside = backend.xp, backend.xp.flatnonzero(labels >= 0)
     rows = xp.ones((len(inside), len(SUMS)))
-    rows[:, X : Z + 1], rows[:, HEIGHT], rows[:, ON_FACES] = points[inside], heights[inside], is_on_face[inside]
+    rows[:, X : Z + 1], rows[:, HEIGHT], rows[:, ON_FACES] = (
+        points[inside],
+        heights[inside],
+        is_on_face[inside],
+    )
     groups, reaches = Groups(backend, labels[inside], count), xp.full((count, 2 * TURNS + 1), -NO_KEY)
     found = xp.empty(reaches.shape)
     backend.run(_reach, rows, labels[inside], groups.order, xp.asarray(HEADINGS), reaches, found)
@@ -61,6 +71,13 @@ def _reach(
             found[label, column] = from_sortable(reaches[label, column])
 
 
+def pool_tallies(tallies: Tallies, labels: np.ndarray, count: int) -> Tallies:
+    sums, reaches = np.zeros((count, len(SUMS))), np.full((count, tallies.reaches.shape[1]), -np.inf)
+    np.add.at(sums, labels, tallies.sums)
+    np.maximum.at(reaches, labels, tallies.reaches)
+    return Tallies(sums, reaches)
+
+
 def list_objects(tallies: Tallies, centre: np.ndarray, scale: float) -> np.ndarray:
     """In the user's coordinates, which are `points * scale + centre`. A box is the one of least area."""
     (sums, reaches), table = tallies, np.zeros(len(tallies.sums), RECORD)
@@ -79,9 +96,16 @@ def list_objects(tallies: Tallies, centre: np.ndarray, scale: float) -> np.ndarr
     return table
 
 
-def box_corners(table: np.ndarray) -> np.ndarray:
-    """(k, 4, 3), anticlockwise around each box's base."""
+def box_bases(table: np.ndarray) -> np.ndarray:
+    """A Shapely polygon for each object, or None for one with no width."""
+    import shapely
+
     east, north = np.sin(np.radians(table["heading"])), np.cos(np.radians(table["heading"]))
     ahead = table["length"][:, None] * np.c_[east, north, 0 * east]
     left = table["width"][:, None] * np.c_[-north, east, 0 * east]
-    return table["centre"][:, None] + np.stack([ahead + left, left - ahead, -ahead - left, ahead - left], 1) / 2
+    corners = (
+        table["centre"][:, None] + np.stack([ahead + left, left - ahead, -ahead - left, ahead - left], 1) / 2
+    )
+    bases = shapely.multipolygons(shapely.polygons(corners)[:, None])
+    bases[~shapely.is_valid(bases)] = None
+    return bases

@@ -31,7 +31,7 @@ class Parts(NamedTuple):
     owners: Array  # each point's voxel, or -1
     voxels: Voxels
     labels: Array  # each voxel's part
-    count: int
+    total: int
     borders: Pairs
 
 

@@ -63,7 +63,8 @@ def _peel(team: Team, plan: Plan, profiles: Profiles, plateaus: Plateaus, poll: 
                 least = bar if face >= 0 else bar / c.ROUGH
                 is_enclosed = _lines_over(own, ANY, c.ENCLOSED * least) == DIRECTIONS
                 is_suspect = is_enclosed or _lines_over(own, ANY, least) >= 2
-                is_kept[cell] = _lines_over(own, CLOSED, least) < 2 and (face >= 0 or not is_suspect)
+                is_raised = _lines_over(own, CLOSED, least) + _lines_over(own, CLOSED, c.DOUBLY * least) >= 2
+                is_kept[cell] = not is_raised and (face >= 0 or not is_suspect)
             poll.ayes[cell] = face if is_suspect else -1
         count_poll(team, poll)
         for cell in items(team, len(is_kept)):

@@ -61,7 +61,8 @@ def choose_cells(backend: Backend, points: Array, least: float) -> tuple[float, 
 
 
 def cells_of(backend: Backend, points: Array, side: float) -> Bins:
-    return sort_into_bins(backend, *(whole_steps(backend, points[:, axis] / side) for axis in range(2)), points)
+    east, north = (whole_steps(backend, points[:, axis] / side) for axis in range(2))
+    return sort_into_bins(backend, east, north, points)
 
 
 def whole_steps(backend: Backend, values: Array) -> Array:

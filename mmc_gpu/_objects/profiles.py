@@ -1,7 +1,7 @@
 """Profiles: the plan's lines through the cells that may still be ground, and the plateaus along them.
 
-A profile adds up only its steps, so a hill is level on it. A roof or a bridge is a plateau with a step down at
-both ends. A terrace or a bank has a step down at one end only.
+A profile adds up only its steps, so a hill is level on it. A roof or a bridge is a plateau with a step down
+at both ends. A terrace or a bank has a step down at one end only.
 """
 
 from __future__ import annotations
@@ -29,7 +29,11 @@ class Profiles(NamedTuple):
     @classmethod
     def over(cls, backend: Backend, plan: Plan) -> Profiles:
         xp, count, entries = backend.xp, len(plan.sites), len(plan.order)
-        by_cell = xp.ones(count, bool), xp.empty((count, 2 * DIRECTIONS), xp.int32), xp.empty((count, 2), "f4")
+        by_cell = (
+            xp.ones(count, bool),
+            xp.empty((count, 2 * DIRECTIONS), xp.int32),
+            xp.empty((count, 2), "f4"),
+        )
         return cls(*by_cell, xp.zeros(entries + 1, xp.int32), xp.empty(entries, xp.int32))
 
 
@@ -63,7 +67,9 @@ def trace(team: Team, plan: Plan, profiles: Profiles) -> None:
     for at in items(team, len(plan.order)):
         line, near, slot = plan.lines[at], profiles.near[plan.order[at]], 2 * (at // count)
         near[slot] = profiles.cells[places[at] - 1] if places[at] > places[plan.starts[line]] else -1
-        near[slot + 1] = profiles.cells[places[at + 1]] if places[at + 1] < places[plan.starts[line + 1]] else -1
+        near[slot + 1] = (
+            profiles.cells[places[at + 1]] if places[at + 1] < places[plan.starts[line + 1]] else -1
+        )
     for cell in items(team, count):
         if profiles.is_kept[cell]:
             _find_slope(plan.sites, cell, profiles.near[cell], profiles.slopes[cell])

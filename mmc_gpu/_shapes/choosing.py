@@ -12,7 +12,17 @@ from mmc_gpu._shapes.fitting import DRAFT, LANES, Equations, Members, Trials, co
 from mmc_gpu._shapes.forms import CATENARY, CONE, CYLINDER, FREE, LINE, PLANE, SPHERE, Fit
 from mmc_gpu._shapes.judging import Marks, is_true_to_form, judge
 from mmc_gpu._shapes.starts import AXES, DIRECTIONS, start_around, start_catenary, start_flat, start_sphere
-from mmc_gpu.kernels.programs import Records, Team, atomic_min, blank, clear, integers, items, program, routine
+from mmc_gpu.kernels.programs import (
+    Records,
+    Team,
+    atomic_min,
+    blank,
+    clear,
+    integers,
+    items,
+    program,
+    routine,
+)
 
 FEWEST = 12  # points; fewer fit some shape by chance
 BETTER = 1.5  # a shape with more freedom must divide the misfit by this, or the simpler one stands
@@ -32,7 +42,7 @@ def choose_shapes(backend: Backend, members: Members, dimensions: Array) -> Reco
     """A fit for each cluster. A free one has the verdict on its plane or its line."""
     xp, count = backend.xp, len(dimensions)
     fits, tried = (Records.empty(xp, Fit, count, 3) for _ in range(2))
-    lanes, marks = (Records.empty(xp, kind, LANES * count, 3) for kind in (Equations, Marks))
+    lanes, marks = Records.empty(xp, Equations, LANES * count), Records.empty(xp, Marks, LANES * count, 3)
     flats, bids = Records.empty(xp, Flat, count, 3), xp.empty(count, xp.int64)
     contest = Contest(dimensions.astype(xp.int32), flats, xp.asarray(AXES), bids, marks)
     backend.run(_choose, members, contest, Trials(tried, xp.empty((count, 2)), lanes), fits)
@@ -57,7 +67,9 @@ def _choose(team: Team, members: Members, contest: Contest, trials: Trials, fits
             if _has_axis(trials.fits[cluster]):
                 guess = blank(fits[0])
                 start_flat(guess, flats[cluster], trials.fits[cluster].form)
-                spread = start_around(guess, flats[cluster], contest.axes[row], members, cluster, trials.lanes[0])
+                spread = start_around(
+                    guess, flats[cluster], contest.axes[row], members, cluster, trials.lanes[0]
+                )
                 atomic_min(contest.bids, cluster, key_of(spread if spread >= 0 else math.inf, row))
         for cluster in items(team, len(fits)):
             _start(trials.fits[cluster], contest, members, cluster, trials.lanes[0])
@@ -71,7 +83,7 @@ def _choose(team: Team, members: Members, contest: Contest, trials: Trials, fits
                 if wins or turn == 0:
                     fits[cluster] = trials.fits[cluster]
                     best.form = trial.form if wins else FREE
-                # A line goes on, since even a slight sag is worth knowing. Nothing does better than the noise.
+                # A line goes on, since a slight sag is worth knowing. Nothing does better than the noise.
                 if best.form == PLANE or (best.form != FREE and best.misfit < BETTER):
                     dimensions[cluster] = 0
 
@@ -98,7 +110,9 @@ def _start(fit: Fit, contest: Contest, members: Members, cluster: int, like: Equ
     if fit.form != FREE:
         start_flat(fit, contest.flats[cluster], fit.form)
     if _has_axis(fit):
-        start_around(fit, contest.flats[cluster], contest.axes[contest.bids[cluster] & LOW], members, cluster, like)
+        start_around(
+            fit, contest.flats[cluster], contest.axes[contest.bids[cluster] & LOW], members, cluster, like
+        )
     elif fit.form == SPHERE:
         start_sphere(fit, members, cluster, like)
     elif fit.form == CATENARY:

@@ -27,6 +27,7 @@ FILLING, SPENT = (12**0.5, 12.15), (0.6, 1.4)
 # Random points lose that to their clumps, but a grid has none, and gains a little from ragged borders.
 # The way to a point's nearest neighbour, in spacings, tells them apart.
 SPENT_ON_GRID, RANDOM_STEP, GRID_STEP, PROBES = -0.6, 0.6, 1.0, 4
+UNBENDING = 3.0  # an arc's variance is its chord's, and this many times that of its bulge
 SHARE, THICKNESS = range(2)
 # A few tiles do not even out each other's errors. So a small cluster is tiled several times, each time with
 # other borders, as often as its points fit into EVEN.
@@ -125,8 +126,10 @@ def _measure(
             _fit_without_strays(tile, rows, places)
             fit_chart(tile, rows)
             variances, extent = tile.extent.variances, FILLING[tile.dimension - 1]
+            last = variances[len(variances) - 1]
+            noise = min(tile.noise, last) if tile.noise > 0 else last
             for axis in range(tile.dimension):
-                extent *= math.sqrt(variances[axis] - variances[len(variances) - 1])  # less the noise
+                extent *= math.sqrt(variances[axis] - noise + UNBENDING * (variances[tile.dimension] - noise))
             spent = SPENT[tile.dimension - 1]
             if tile.dimension == 2 and extent > 0:
                 spent += (SPENT_ON_GRID - spent) * _evenness(places, tile.sampled, extent)

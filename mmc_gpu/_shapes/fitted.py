@@ -47,7 +47,9 @@ def _tiled(
 
 
 @program
-def _read_fits(team: Team, fits: Records[Fit], votes: Votes, grain: Array, labels: Array, texture: Array) -> None:
+def _read_fits(
+    team: Team, fits: Records[Fit], votes: Votes, grain: Array, labels: Array, texture: Array
+) -> None:
     for point in items(team, len(labels)):
         fit, is_explained = fits[votes.choices[point]], votes.strays[point] < 1
         labels[point] = labels[point] if is_explained else -1

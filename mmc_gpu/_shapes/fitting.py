@@ -13,7 +13,18 @@ import numpy as np
 from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
 from mmc_gpu._backends import Array
 from mmc_gpu._shapes.forms import FREE, PLANE, VALUES, Fit, coordinates, is_curve, offsets
-from mmc_gpu.kernels.programs import Record, Records, Team, again, another_round, blank, clear, floats, items, routine
+from mmc_gpu.kernels.programs import (
+    Record,
+    Records,
+    Team,
+    again,
+    another_round,
+    blank,
+    clear,
+    floats,
+    items,
+    routine,
+)
 
 GUESS, DRAFT, SAMPLE = 64, 192, 2048  # points of a cluster for a start, for each step, and for the last
 LANES = 16
@@ -80,7 +91,9 @@ def _step(team: Team, trials: Trials, members: Members, most: int) -> None:
         if fits[cluster].form != FREE and (most > DRAFT or _is_moving(spreads[cluster])):
             own, count = blank(trials.lanes[item]), count_of(members, cluster, most)
             for slot in range(item % LANES, count, LANES):
-                _add_point(own, fits[cluster], members, member_at(members, cluster, slot, count), spreads[cluster, 0])
+                _add_point(
+                    own, fits[cluster], members, member_at(members, cluster, slot, count), spreads[cluster, 0]
+                )
             clear(trials.lanes[item])
             _add_lane(trials.lanes[item], own)
     for cluster in items(team, len(fits)):
@@ -127,7 +140,10 @@ def _add_point(sums: Equations, fit: Fit, members: Members, point: int, spread: 
         values[at] += NUDGE
         nudged_first, nudged_second = offsets(fit.form, values, u, v, w)
         values[at] = fit.values[at]
-        firsts[at], seconds[at] = root * (nudged_first - first) / NUDGE, root * (nudged_second - second) / NUDGE
+        firsts[at], seconds[at] = (
+            root * (nudged_first - first) / NUDGE,
+            root * (nudged_second - second) / NUDGE,
+        )
         sums.step[at] -= root * (firsts[at] * first + seconds[at] * second)
     add_row(sums.gram, firsts)
     if is_curve(fit):

@@ -64,7 +64,7 @@ def offsets(form: int, p: Array, u: float, v: float, w: float) -> tuple[float, f
         return v * v + w * w - 2 * (p[0] * v + p[2] * w) - p[4], 0.0
     if form == FUNNEL:
         return v * v + w * w - 2 * (p[0] * v + p[2] * w) - p[4] - (p[5] + p[1] * u) * u, 0.0
-    if form == CYLINDER or form == CONE:
+    if CYLINDER <= form <= CONE:
         foot, aside, above = about_axis(p, u, v, w)
         taper = p[5] if form == CONE else 0.0
         height = math.sqrt((u - foot) ** 2 + aside**2 + above**2) - p[4] - taper * foot

@@ -21,7 +21,7 @@ from mmc_gpu._shapes.forms import (
 from mmc_gpu.kernels.programs import Record, Records, Team, Vector, blank, clear, items, routine
 
 # The tolerance: a share of a plane's or a curve's size, or of how far a round shape's points lie from flat.
-FOR_PLANES, FOR_CURVES, FOR_ROUND = 0.005, 0.001, 0.12
+FOR_PLANES, FOR_CURVES, FOR_ROUND = 0.004, 0.001, 0.12
 # It is wider where the noise is: these are squared distances over its variance, within which nine in ten
 # points lie if the noise is twice as large as was measured.
 ON_SURFACE, ON_CURVE = 4 * 2.7, 4 * 4.6
@@ -48,7 +48,9 @@ class Marks(Record):
 
 
 @routine
-def judge(team: Team, fits: Records[Fit], flats: Records[Flat], members: Members, lanes: Records[Marks]) -> None:
+def judge(
+    team: Team, fits: Records[Fit], flats: Records[Flat], members: Members, lanes: Records[Marks]
+) -> None:
     for item in items(team, len(lanes)):
         cluster, marks = item // LANES, lanes[item]
         if fits[cluster].form != FREE:
@@ -111,8 +113,12 @@ def _conclude(fit: Fit, marks: Marks, count: int) -> None:
     fit.tolerance, fit.share = marks.tolerances / count, marks.explained / count
     fit.residual, fit.low, fit.high = math.sqrt(marks.squares / count), marks.low, marks.high
     fit.misfit, fit.scatter = marks.misfit / (count * (1 + is_curve(fit))), marks.misfit / marks.precision
-    outwards = marks.outwards
-    fit.curving = 1 - math.sqrt(outwards[0] ** 2 + outwards[1] ** 2 + outwards[2] ** 2) / marks.explained
+    p, outwards = fit.values, marks.outwards
+    mean = (outwards[0] ** 2 + outwards[1] ** 2 + outwards[2] ** 2) / marks.explained**2
+    leaning = (
+        p[5] ** 2 / (1 + p[1] ** 2 + p[3] ** 2) if fit.form == CONE else 0.0
+    )  # of its normals to its axis
+    fit.curving = 1 - math.sqrt((mean + leaning) / (1 + leaning))
 
 
 @routine

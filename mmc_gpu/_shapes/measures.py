@@ -47,7 +47,9 @@ def _enter_tilts(table: np.ndarray) -> None:
     run = np.hypot(east, north)
     slopes = np.where(has_direction, np.arctan2(up, run), np.arctan2(run, up))
     table["slope"] = np.degrees(slopes)
-    table["aspect"] = np.where((run > LEVEL) & (slopes > LEVEL), np.degrees(np.arctan2(east, north)) % 360, np.nan)
+    table["aspect"] = np.where(
+        (run > LEVEL) & (slopes > LEVEL), np.degrees(np.arctan2(east, north)) % 360, np.nan
+    )
 
 
 def plane_normals(fits: Records[Fit]) -> np.ndarray:

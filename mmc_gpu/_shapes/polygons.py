@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import shapely
+from scipy.ndimage import distance_transform_cdt
 from scipy.spatial import Delaunay, KDTree, QhullError
+
+from mmc_gpu._shapes.regions import as_parts, lifted, widened, with_areas, without_specks
 
 # The longest side of a triangle, in point spacings and in widths of the finest fit. Random points seldom
 # leave a longer one, and that fit is wider than the gaps between scan lines.
@@ -17,7 +19,7 @@ SPACINGS, WIDTHS = 4.5, 3.0
 OPEN = 0.45
 UPRIGHT = 0.7  # the normal's z from which a surface is drawn in plan, so that it is a valid polygon there
 STRAIGHTENING = 0.25  # of that longest side: wiggles that are the sampling's, and not the border's
-MARGINS = -0.5, 1.25  # spacings by which a border may move, for the area in the table
+CELL = 0.5  # of that longest side, for a grid whose empty cells show where the border is
 LEANING = 1e-4  # the least z of a normal: an exactly upright polygon would be no valid one in plan
 NEAREST, PROBES = 8, 256  # points that give the height and slope at a place; places that give the mean slope
 
@@ -48,35 +50,8 @@ def surface_outline(points: np.ndarray, areas: np.ndarray, widths: np.ndarray) -
     return lifted(region, lambda places: _draped(places + origin[:2], points, tree)[0])
 
 
-def lifted(region: shapely.Geometry, lift: Callable[[np.ndarray], np.ndarray]) -> shapely.Geometry:
-    """From two coordinates to three."""
-    return _as_parts(shapely.transform(shapely.force_3d(region), lambda each: lift(each[:, :2]), include_z=True))
-
-
-def margin_for(area: float, grow: Callable[[float], shapely.Geometry], border: float, spacing: float) -> float:
-    """The margin that gives a region this area, within reason. `border` is the length that moves."""
-    margin = 0.0
-    for _ in range(2):
-        margin = float(np.clip(margin + (area - grow(margin).area) / border, *np.multiply(MARGINS, spacing)))
-    return margin
-
-
-def widened_by(region: shapely.Geometry, margin: float) -> shapely.Geometry:
-    return sound(region.buffer(margin, join_style="mitre", mitre_limit=2)) if margin else region
-
-
-def sound(geometry: shapely.Geometry) -> shapely.Geometry:
-    """Valid polygons alone. An overlay may leave lines, and a mitred buffer may cross itself."""
-    if not geometry.is_valid:
-        geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-    if geometry.geom_type in ("Polygon", "MultiPolygon"):
-        return geometry
-    parts = shapely.get_parts(shapely.get_parts(geometry))
-    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
-
-
 def _axes_across(normal: np.ndarray) -> np.ndarray:
-    return np.linalg.svd([normal if abs(normal[2]) > LEANING else [*normal[:2], LEANING]])[2][1:]
+    return np.linalg.svd(np.r_[normal[:2], normal[2] if abs(normal[2]) > LEANING else LEANING][None])[2][1:]
 
 
 def _in_plane(
@@ -88,9 +63,10 @@ def _in_plane(
 
 def _widened(region: shapely.Geometry, areas: np.ndarray) -> shapely.Geometry:
     """To the sum of the areas: the outermost points lie a little inside the true border."""
-    grow, spacing = partial(widened_by, region), np.sqrt(np.median(areas))
-    widened = grow(margin_for(areas.sum(), grow, region.length, spacing))
-    return region if widened.is_empty else widened
+    regions = np.array([region])
+    return with_areas(
+        areas.sum(), regions, partial(widened, regions), region.length, np.sqrt(np.median(areas))
+    )[0]
 
 
 def _draped(places: np.ndarray, points: np.ndarray, tree: KDTree) -> tuple[np.ndarray, np.ndarray]:
@@ -113,10 +89,6 @@ def _longest_sides(areas: np.ndarray, widths: np.ndarray) -> np.ndarray:
     return np.maximum(SPACINGS * spacings, WIDTHS * np.minimum(widths, usual * spacings))
 
 
-def _as_parts(region: shapely.Geometry) -> shapely.Geometry:
-    return shapely.orient_polygons(shapely.multipolygons(shapely.get_parts(region)))
-
-
 def _footprint(points: np.ndarray, longest: np.ndarray) -> shapely.Geometry | None:
     """All that lies inside its border in plan, at the height of its lowest point."""
     rings = shapely.get_exterior_ring(shapely.get_parts(_region(points[:, :2], longest)))
@@ -125,11 +97,12 @@ def _footprint(points: np.ndarray, longest: np.ndarray) -> shapely.Geometry | No
     region = region if region.area > 0.1 * hull.area else hull  # the wall of a tank is only a ring
     if not region.area:
         return None
-    return _as_parts(shapely.force_3d(region, points[:, 2].min()))
+    return as_parts(shapely.force_3d(region, points[:, 2].min()))
 
 
 def _region(places: np.ndarray, longest: np.ndarray) -> shapely.Geometry:
     """Polygons in the plane of the places."""
+    speck, (places, longest) = np.median(longest) ** 2, _near_border(places, longest)
     try:
         mesh = Delaunay(places - places.mean(axis=0))
     except QhullError:  # they lie on a line
@@ -140,16 +113,19 @@ def _region(places: np.ndarray, longest: np.ndarray) -> shapely.Geometry:
     triangles, opposite = np.nonzero(is_kept[:-1, None] & ~is_kept[mesh.neighbors])
     ends = mesh.simplices[triangles[:, None], (opposite[:, None] + [1, 2]) % 3]
     region = shapely.build_area(shapely.multilinestrings(places[ends]))
-    return without_specks(region, np.median(longest) ** 2) if len(ends) else shapely.Polygon()
+    return without_specks(region, speck) if len(ends) else shapely.Polygon()
 
 
-def without_specks(region: shapely.Geometry, least: float) -> shapely.Geometry:
-    """A hole or an island of a triangle or two is chance."""
-    parts = shapely.get_parts(region)
-    areas, filled = shapely.area(parts), []
-    for part in parts[areas >= min(least, areas.max(initial=0))]:
-        shell, *holes = shapely.get_rings(part)
-        filled.append(
-            shapely.polygons(shell, [hole for hole in holes if shapely.polygons(hole).area > least] or None)
-        )
-    return sound(shapely.MultiPolygon(filled))
+def _near_border(places: np.ndarray, longest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Triangulating costs most, so places deep inside go. Those left next to them may span any length."""
+    cells = ((places - places.min(axis=0)) / (CELL * np.median(longest) + 1e-300)).clip(max=2**20).astype(
+        int
+    ) + 1
+    if (cells.max(axis=0) + 2).prod() > 4 * len(places):
+        return places, longest
+    depths = np.zeros(cells.max(axis=0) + 2, bool)
+    depths[*cells.T] = True
+    depths = distance_transform_cdt(depths)[*cells.T]
+    is_kept = depths == 1
+    is_kept[np.unique((cells[:, 0] << 21 | cells[:, 1]) * (depths == 2), return_index=True)[1]] = True
+    return places[is_kept], np.where(depths == 1, longest, np.inf)[is_kept]

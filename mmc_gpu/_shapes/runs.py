@@ -1,4 +1,4 @@
-"""The straight runs of a pipe: cylinders grown from seeds, the fullest first. What is left are its fittings."""
+"""The straight runs of a pipe: cylinders grown from seeds, the fullest first. The rest are fittings."""
 
 from __future__ import annotations
 
@@ -94,6 +94,8 @@ def _with_fittings(points: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     heads, slots = np.nonzero((pieces < 0)[:, None] & (pieces[near] < 0))
     graph = csr_array((np.ones(len(heads)), (heads, near[heads, slots])), shape=(len(points), len(points)))
     stretches = connected_components(graph, directed=False)[1]
-    pieces = np.where(np.bincount(stretches)[stretches] >= 2 * NEIGHBORS, pieces.max() + 1 + stretches, pieces)
+    pieces = np.where(
+        np.bincount(stretches)[stretches] >= 2 * NEIGHBORS, pieces.max() + 1 + stretches, pieces
+    )
     placed = np.flatnonzero(pieces >= 0)
     return np.unique(pieces[placed], return_inverse=True)[1][KDTree(points[placed]).query(points)[1]]

@@ -19,6 +19,7 @@ from mmc_gpu._shapes.unrolling import unrolled_shares
 from mmc_gpu.kernels.programs import Records
 
 SAMPLE = 512  # points of a cluster that give its best flat
+CHANCE = 2.0  # over the root of its points, a share by which tiles seldom miss an area: 3.5 deviations
 PLACES = ("centroid", "centre")
 LENGTHS = ("residual", "flatness", "shape_residual", "tolerance", "radius", "length", "sag")
 
@@ -76,7 +77,7 @@ def describe(backend: Backend, clusters: Clusters) -> Segments:
     _enter_flats(backend, table, points, groups, centroids, np.flatnonzero(dimensions))
     if 2 <= d <= 3:
         found = _fit_shapes(backend, clusters, groups)
-        fits = Records(backend.to_host(found.words), found.dtype)
+        fits = Records[Fit](backend.to_host(found.words), found.dtype)
         enter_measures(table, fits)
         _enter_round_areas(backend, table, clusters, found)
     for name in PLACES:
@@ -104,7 +105,10 @@ def _enter_round_areas(backend: Backend, table: np.ndarray, clusters: Clusters, 
         labels = clusters.labels[rows]
         shares = unrolled_shares(backend, clusters.points[rows], labels, texture.grains[rows], fits)
         areas = backend.to_host(Groups(backend, labels, len(table)).sum(shares))
-        table["area"] = np.where(areas > 0, areas, table["area"])
+        # A tube that is seen all round, for all that the tiles can tell, has an area that is known better.
+        whole = 2 * np.pi * table["radius"] * table["length"] * np.hypot(1, np.nan_to_num(table["taper"]))
+        is_whole = np.abs(areas - whole) < whole * CHANCE / np.sqrt(table["size"])
+        table["area"] = np.where(is_whole, whole, np.where(areas > 0, areas, table["area"]))
 
 
 def _enter_flats(

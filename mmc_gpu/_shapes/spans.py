@@ -49,7 +49,12 @@ def _misfit(totals: np.ndarray) -> np.ndarray:
         left, bowing = totals[-1], t4 - t2 * t2 / n - skew * skew / spread
         for y0, y1, y2 in (totals[5:8], totals[8:11]):
             linear = y1 - t1 * y0 / n
-            left = left - y0**2 / n - linear**2 / spread - (y2 - t2 * y0 / n - skew * linear / spread) ** 2 / bowing
+            left = (
+                left
+                - y0**2 / n
+                - linear**2 / spread
+                - (y2 - t2 * y0 / n - skew * linear / spread) ** 2 / bowing
+            )
     return np.where((n > 3) & (spread > 0) & (bowing > 0), np.abs(left), np.inf)
 
 
@@ -71,23 +76,16 @@ def _best_joints(totals: np.ndarray, price: float) -> np.ndarray:
 
 
 def _refined(totals: np.ndarray, joints: np.ndarray, price: float) -> np.ndarray:
-    """Each joint at its best point. A piece that only wrapped one goes."""
-
-    def best_between(start: int, stop: int) -> tuple[int, float]:
-        inner = totals[:, start + 1 : stop]
-        costs = _misfit(inner - totals[:, [start]]) + _misfit(totals[:, [stop]] - inner)
-        return start + 1 + int(costs.argmin()), costs.min()
-
-    kept, ahead = [0], joints[1:].tolist()
-    while len(ahead) > 1:
-        if len(ahead) > 2:
-            _, cost = best_between(kept[-1], ahead[2])
-            if cost < _misfit(np.diff(totals[:, [kept[-1], *ahead[:3]]])).sum() + price:
-                del ahead[0]
-                continue
-        kept.append(best_between(kept[-1], ahead[1])[0])
-        del ahead[0]
-    return np.array(kept + ahead)
+    """Each joint at its best point. Of two that had a joint between them, one is then needless."""
+    for _ in range(2):
+        kept = [0]
+        for stop in joints[2:]:
+            first, inner, last = totals[:, [kept[-1]]], totals[:, kept[-1] + 1 : stop], totals[:, [stop]]
+            costs = _misfit(inner - first) + _misfit(last - inner)
+            if costs.min() + price < _misfit(last - first)[0]:
+                kept.append(kept[-1] + 1 + int(costs.argmin()))
+        joints = np.array([*kept, joints[-1]])
+    return joints
 
 
 def _parabolas(along: np.ndarray, across: np.ndarray, joints: np.ndarray) -> np.ndarray:

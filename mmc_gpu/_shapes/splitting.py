@@ -54,7 +54,9 @@ def split_at_joints(backend: Backend, model: AtlasModel, cloud: Cloud, labels: A
 
 
 @program
-def _find_suspects(team: Team, fits: Records[Fit], labels: Array, segments: Records[Segment], votes: Array) -> None:
+def _find_suspects(
+    team: Team, fits: Records[Fit], labels: Array, segments: Records[Segment], votes: Array
+) -> None:
     """Both of a segment's votes come out positive if it is a curve that leaves its line, or a bent pipe."""
     for row in items(team, len(fits)):
         segment, own, d = segments[labels[row]], votes[labels[row]], len(fits[row].variances)
@@ -62,8 +64,9 @@ def _find_suspects(team: Team, fits: Records[Fit], labels: Array, segments: Reco
         if segment.dimension == 1:
             atomic_add(own, 0, int(segment.size >= 2 * FEWEST))
             atomic_add(own, 1, int(extent.variances[1] > STRAY * segment.noise))
-        elif d == 3 and segment.size >= FEWEST_ON_PIPE and extent.variances[0] > SLENDER**2 * extent.variances[d - 1]:
-            if extent.variances[d - 1] > STRAY**2 * segment.noise:
+        elif d == 3 and segment.size >= FEWEST_ON_PIPE:
+            depth = extent.variances[d - 1]
+            if STRAY**2 * segment.noise < depth < extent.variances[0] / SLENDER**2:
                 atomic_add(own, 0, int(GRID * (WRAPS - dot(normal, extent.frame[d - 1]) ** 2)))
                 atomic_add(own, 1, int(GRID * (dot(normal, extent.frame[0]) ** 2 - SWERVES)))
 

@@ -49,7 +49,9 @@ def start_sphere(fit: Fit, members: Members, cluster: int, like: Equations) -> N
 
 
 @routine
-def start_around(fit: Fit, flat: Flat, axis: Vector, members: Members, cluster: int, like: Equations) -> float:
+def start_around(
+    fit: Fit, flat: Flat, axis: Vector, members: Members, cluster: int, like: Equations
+) -> float:
     """A cylinder or a cone around an axis that is given in the flat's frame. Returns its spread."""
     form, p = fit.form, fit.values
     clear(fit.frame)

@@ -12,7 +12,9 @@ from mmc_gpu.kernels.programs import Records, Team, items, program
 EVEN = 20_000  # as for all tiles; round shapes are few, so more of them can be tiled several times
 
 
-def unrolled_shares(backend: Backend, points: Array, labels: Array, grains: Array, fits: Records[Fit]) -> Array:
+def unrolled_shares(
+    backend: Backend, points: Array, labels: Array, grains: Array, fits: Records[Fit]
+) -> Array:
     """Each point's share of its cluster's area. All are on round shapes, and in a space-filling order."""
     xp, polar = backend.xp, backend.xp.empty((len(points), 4))
     backend.run(_to_polar, points, labels, fits, polar)

@@ -12,6 +12,7 @@ from mmc_gpu.cli import _commands
 
 NEEDS_TILED = ("piece_size", "workers", "worker_memory")
 NEEDS_ONE_FILE = ("plot", "extra_dims", "columns", "decimal", "weights")
+NEEDS_PLACES = ("outlines", "ground")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -26,6 +27,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser.parse_args(argv)
     if arguments.command == "cluster":
         arguments.tiled |= arguments.scheduler is not None
+        arguments.objects |= arguments.object_table is not None
+        arguments.ground |= arguments.objects or arguments.classify
         if problem := _conflict(arguments):
             cluster.exit(2, f"mmc-gpu: {problem}\n")
         arguments.run = _commands.cluster_survey if arguments.tiled else _commands.cluster_file
@@ -42,8 +45,8 @@ def _conflict(arguments: argparse.Namespace) -> str | None:
         return f"{given(NEEDS_TILED)} can only be used with --tiled."
     if arguments.tiled and given(NEEDS_ONE_FILE):
         return f"{given(NEEDS_ONE_FILE)} cannot be used with --tiled."
-    if arguments.outlines and arguments.metric == "cosine":
-        return "--outlines cannot be used with --metric cosine, which moves the points."
+    if given(NEEDS_PLACES) and arguments.metric == "cosine":
+        return f"{given(NEEDS_PLACES)} cannot be used with --metric cosine, which moves the points."
     if arguments.scheduler and (arguments.workers or arguments.worker_memory):
         return (
             "--workers and --worker-memory size a local cluster; with --scheduler, the workers exist already."
@@ -130,6 +133,16 @@ def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add each point's probability, residual and normal to the output",
     )
+
+    add = parser.add_argument_group("ground and objects (scans with z up)").add_argument
+    add("--ground", action="store_true", help="add Ground and HeightAboveGround to the output")
+    add(
+        "--classify",
+        action="store_true",
+        help="also give the ground the LAS class 2, and take it from the rest",
+    )
+    add("--objects", action="store_true", help="also add an ObjectID for each building, car, pole or tree")
+    add("--object-table", type=Path, metavar="FILE.csv", help="also save each object's place, box and height")
 
     add = parser.add_argument_group("method (by default chosen from the data)").add_argument
     add("--min-cluster-size", type=count, metavar="N", help="without -k, no cluster has fewer points")

@@ -15,17 +15,14 @@ import mmc_gpu
 from mmc_gpu import datasets
 from mmc_gpu._backends.select import describe, select_backend
 from mmc_gpu._plot import can_draw, check_picture, plot
-from mmc_gpu.io import FileError, write_labels
-from mmc_gpu.io._outlines import check_outlines, write_outline_parts
-from mmc_gpu.io._read import is_parquet, read_table
-from mmc_gpu.io._safety import check_writable
-from mmc_gpu.io._segments import with_heights_over, write_table
+from mmc_gpu.cli import _results
+from mmc_gpu.io import FileError
+from mmc_gpu.io._read import read_table
 from mmc_gpu.io._source import system_of
 from mmc_gpu.io._table import Request, Table
-from mmc_gpu.io._write import EXTRAS, check_output, count_withheld, same_file
+from mmc_gpu.io._write import count_withheld
 
 DEMO_PICTURE = Path("mmc-gpu-demo.png")
-MISSING = {"probabilities": 0, "residuals": np.nan, "normals": np.nan}
 MODEL_OPTIONS = (
     *("n_clusters", "min_cluster_size", "device", "metric", "affinity", "neighbors", "laplacian"),
     *("k_plus", "k_minus", "kappa", "alpha", "tolerance", "max_gap", "dimensions", "n_neighbors"),
@@ -79,17 +76,14 @@ def cluster_file(arguments: Namespace) -> None:
     start, (source,) = time.perf_counter(), arguments.inputs
     model = mmc_gpu.MultiManifoldClustering(**_model_options(arguments))
     model._checked_options()
-    _check_before_work(arguments)
+    _results.check_names(arguments)
+    with select_backend(arguments.device):  # raises if the device is missing
+        pass
     _announce("read", arguments)
     table = read_table(
         source, Request(arguments.columns, arguments.classes, arguments.cartesian, arguments.decimal)
     )
-    d = table.points.shape[1]
-    check_output(arguments.output, source, color=arguments.color, dimensions=d)
-    if arguments.outlines and d not in (2, 3):
-        raise FileError(f"{source}: outlines need points in two or three dimensions, and these have {d}.")
-    if arguments.outlines:
-        check_outlines(arguments.outlines, table.system)
+    _results.check_for_table(arguments, table)
     located = np.isfinite(table.points).all(axis=1)
     used = located & table.wanted
     if not used.any():
@@ -101,7 +95,7 @@ def cluster_file(arguments: Namespace) -> None:
         table.points if used.all() else table.points[used], sample_weight=weights
     )
     _announce("write", arguments)
-    _write_results(arguments, table, used, labels, model)
+    _results.write(arguments, table, used, labels, model)
     _print_summary(
         {
             "points": f"{len(labels):,} in {table.points.shape[1]} dimensions",
@@ -111,10 +105,12 @@ def cluster_file(arguments: Namespace) -> None:
             "withheld": f"{withheld:,} too far from the rest for LAS to hold" if withheld else None,
             "clusters": int(model.n_clusters_),
             "clutter": int((labels[used] < 0).sum()),
+            "ground": int(model.ground_.sum()) if arguments.ground else None,
+            "objects": int(model.objects_.max()) + 1 if arguments.objects else None,
             "settings": ", ".join(f"{name}={_brief(value)}" for name, value in model.settings_.items()),
             "device": model.device_,
             "time": f"{time.perf_counter() - start:.1f} s",
-            "wrote": _listed(arguments.output, arguments.segments, arguments.outlines, arguments.plot),
+            "wrote": _listed(arguments.output, *_results.reports(arguments)),
         }
     )
 
@@ -134,6 +130,10 @@ def cluster_survey(arguments: Namespace) -> None:
         color=arguments.color,
         segments=arguments.segments,
         outlines=arguments.outlines,
+        ground=arguments.ground,
+        classify=arguments.classify,
+        objects=arguments.objects,
+        object_table=arguments.object_table,
         **_model_options(arguments),
     )
     files = f"{arguments.output} ({len(arguments.inputs):,} files)"
@@ -145,29 +145,14 @@ def cluster_survey(arguments: Namespace) -> None:
             "left out": summary.left_out or None,
             "clusters": summary.clusters,
             "clutter": summary.clutter,
+            "ground": summary.ground,
+            "objects": summary.objects,
             "pieces": f"{summary.pieces:,} of about {summary.piece_size:,} points or fewer",
             "device": summary.device,
             "time": f"{time.perf_counter() - start:.1f} s",
-            "wrote": _listed(files, arguments.segments, arguments.outlines),
+            "wrote": _listed(files, *_results.reports(arguments)),
         }
     )
-
-
-def _check_before_work(arguments: Namespace) -> None:
-    (source,) = arguments.inputs
-    check_output(
-        arguments.output, source, color=arguments.color, extras=EXTRAS if arguments.extra_dims else ()
-    )
-    if arguments.plot:
-        check_picture(arguments.plot)
-    for path, suffix in [(arguments.segments, ".csv"), (arguments.outlines, ".gpkg")]:
-        if path:
-            check_writable(path, [suffix])
-    for path in filter(None, (arguments.plot, arguments.segments, arguments.outlines)):
-        if same_file(path, source) or same_file(path, arguments.output):
-            raise FileError(f"{path}: is already the input or the output. Choose another name.")
-    with select_backend(arguments.device):  # raises if the device is missing
-        pass
 
 
 def _read_weights(arguments: Namespace, table: Table) -> np.ndarray:
@@ -178,52 +163,6 @@ def _read_weights(arguments: Namespace, table: Table) -> np.ndarray:
     if not arguments.columns and (points == weights).all(axis=0).any():
         raise FileError(f"{source}: the weights were taken for a coordinate too. Name those with --columns.")
     return weights[:, 0]
-
-
-def _results_by_row(arguments: Namespace, d: int, used: np.ndarray, model: Any) -> dict[str, np.ndarray]:
-    """What is written beside the labels. Rows that were not used get what clutter has."""
-    names = ["probabilities", "residuals", "normals"][: 3 if d <= 3 else 2] if arguments.extra_dims else []
-    if is_parquet(arguments.output):
-        is_scan = model.settings_["model"] != "neighbors" and d <= 3
-        names += ["probabilities", *(() if is_scan else ("levels", "duplicates", "exemplars"))]
-    results = {}
-    for name in names:
-        values = getattr(model, f"{name}_")
-        if name == "exemplars":
-            results[name] = np.flatnonzero(used)[values[values >= 0]]
-        else:
-            values, missing = values.T if name == "levels" else values, MISSING.get(name, -1)
-            rows = np.full((len(used), *values.shape[1:]), missing, np.int32 if missing == -1 else np.float32)
-            rows[used] = values
-            results[name] = rows.T if name == "levels" else rows
-    return results
-
-
-def _names(source: Path, d: int, used: np.ndarray, model: Any) -> list[str] | None:
-    """For a picture of embeddings, the text of each cluster's most typical row."""
-    if d <= 3 or not is_parquet(source):
-        return None
-    from mmc_gpu.io._parquet_output import texts_of
-
-    return texts_of(source, np.flatnonzero(used)[model.exemplars_[:, 0]])
-
-
-def _write_results(
-    arguments: Namespace, table: Table, used: np.ndarray, labels: np.ndarray, model: Any
-) -> None:
-    (source,), points, heights = arguments.inputs, table.points, table.heights
-    results = _results_by_row(arguments, points.shape[1], used, model)
-    write_labels(arguments.output, points, labels, source=source, color=arguments.color, **results)
-    if arguments.segments:
-        segments = model.segments_
-        if heights and table.system.height_factor == 1:  # z was chosen among other columns
-            segments = with_heights_over(segments, heights.column, heights.factor)
-        write_table(arguments.segments, segments, table.system)
-    if arguments.outlines:
-        write_outline_parts(arguments.outlines, [(model.segments_, model.outlines_)], table.system)
-    if arguments.plot:
-        outlines = model.outlines_ if arguments.outlines else None
-        plot(points, labels, arguments.plot, outlines, names=_names(source, points.shape[1], used, model))
 
 
 def _listed(*outputs: object) -> str:

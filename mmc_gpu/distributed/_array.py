@@ -15,7 +15,7 @@ from distributed import Client
 from mmc_gpu.distributed._run import Job, check_options, not_spatial, run
 from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store, fingerprint
-from mmc_gpu.distributed._tasks import final_labels
+from mmc_gpu.distributed._votes import final_labels
 from mmc_gpu.distributed._workers import LocalWorkers, connect, default_piece_size
 from mmc_gpu.io._las import CHUNK
 from mmc_gpu.io._safety import replacing

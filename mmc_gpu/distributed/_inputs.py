@@ -13,7 +13,7 @@ from mmc_gpu.io._crs import System
 from mmc_gpu.io._las import LAS_SUFFIXES, las_tables
 from mmc_gpu.io._las_crs import coordinate_system
 from mmc_gpu.io._las_file import open_las
-from mmc_gpu.io._las_output import check_copy
+from mmc_gpu.io._las_output import Additions, check_copy
 from mmc_gpu.io._las_waveforms import check_waveforms
 from mmc_gpu.io._read import refuse_degrees
 from mmc_gpu.io._safety import FileError, reading
@@ -40,7 +40,7 @@ def check_names(sources: list[Path], folder: Path) -> None:
         check_waveforms(source, folder / source.name)
 
 
-def check_headers(sources: list[Path], cartesian: bool) -> list[int]:
+def check_headers(sources: list[Path], cartesian: bool, additions: Additions) -> list[int]:
     """Each file's number of points, once all are known to be in one coordinate system and fit to copy."""
     counts = []
     systems: dict[System, Path] = {}
@@ -49,7 +49,7 @@ def check_headers(sources: list[Path], cartesian: bool) -> list[int]:
             system = coordinate_system(las)
             if not cartesian:
                 refuse_degrees(las.header.mins, las.header.maxs, system.in_degrees)
-        check_copy(source, color=True)  # colour takes the most room
+        check_copy(source, additions)
         counts.append(las.header.point_count)
         systems.setdefault(system, source)
     for (ours, first), (theirs, second) in combinations(systems.items(), 2):

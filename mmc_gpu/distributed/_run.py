@@ -12,7 +12,8 @@ import numpy as np
 from distributed import Client
 
 import mmc_gpu
-from mmc_gpu.distributed import _joining, _shapes, _tasks
+from mmc_gpu._atlas.constants import SMALLEST
+from mmc_gpu.distributed import _joining, _objects, _shapes, _tasks, _votes
 from mmc_gpu.distributed._stages import Stages
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._workers import worker_devices
@@ -32,6 +33,8 @@ class Summary:
     piece_size: int
     device: str
     timings: dict[str, float] = field(compare=False)
+    ground: int | None = None  # points, if it was asked for
+    objects: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Job:
     check_inputs: Callable[[], None] = lambda: None  # raises if they have changed
     has_shapes: bool = False  # some writer needs the table,
     has_outlines: bool = False  # and the outlines
+    has_ground: bool = False
+    has_objects: bool = False
 
 
 def check_options(piece_size: int | None, options: dict[str, Any]) -> None:
@@ -91,20 +96,37 @@ def run(stages: Stages, store: Store, job: Job, piece_size: int, options: dict[s
         piece_size=piece_size,
     )
     runs = _by_piece(routes, pieces)
-    thin = stage("cluster", _tasks.cluster, range(pieces), runs, options=options, has_shapes=job.has_shapes)
-    store.save("first-segment", np.cumsum([0, *_segment_counts(thin)]))
-    used = sum(stage("compare", _tasks.vote, chunks, job.lengths))
-    stage("compare loans", _tasks.vote_on_loan, range(pieces), chunks=len(chunks))
-    smallest = options.get("min_cluster_size") or _joining.FEWEST_SHARED
-    ((clusters, clustered),) = stage("join", _tasks.join, [len(chunks)], smallest=smallest)
+    wanted = {"has_shapes": job.has_shapes, "has_ground": job.has_ground}
+    thin = stage("cluster", _tasks.cluster, range(pieces), runs, options=options, **wanted)
+
+    def join(kind: str, counts: list[int], smallest: int) -> tuple[int, int, int]:
+        """The rows that were used, the global ids, and the rows that have one."""
+        store.save(f"{kind}first-segment", np.cumsum([0, *counts]))
+        used = sum(stage(f"{kind}compare", _votes.vote, chunks, job.lengths, kind=kind))
+        stage(f"{kind}compare loans", _votes.vote_on_loan, range(pieces), chunks=len(chunks), kind=kind)
+        smallest = options.get("min_cluster_size") or smallest
+        ((count, named),) = stage(f"{kind}join", _votes.join, [len(chunks)], smallest=smallest, kind=kind)
+        return used, count, named
+
+    used, clusters, clustered = join("", _segment_counts(thin), _joining.FEWEST_SHARED)
+    ground = objects = None
     if job.has_shapes:
         dealt = _shapes.deal(stage("thin", _shapes.thin, range(pieces), runs, piece_size=piece_size))
-        stage("measure", _shapes.measure, range(pieces), dealt, has_outlines=job.has_outlines)
+        bounds = stage("measure", _shapes.measure, range(pieces), dealt, has_outlines=job.has_outlines)
+        if job.has_outlines:
+            stage("ridges", _shapes.meet, range(pieces), _shapes.overlapping(bounds))
+    if job.has_ground:
+        asked = {"device": options.get("device", "auto"), "has_objects": job.has_objects}
+        counts = stage("ground", _objects.find, range(pieces), runs, **asked)
+        ground = sum(stage("heights", _objects.gather, chunks, job.lengths))
+    if job.has_objects:
+        objects = join(_objects.KIND, counts, SMALLEST)[1]
+        stage("object-boxes", _objects.tally, range(pieces), runs)
     stage("write", _write, job.writers)
 
-    points = sum(job.lengths)
+    points, sizes = sum(job.lengths), (pieces, piece_size)
     summary = Summary(
-        points, points - used, clusters, used - clustered, pieces, piece_size, device, stages.timings
+        points, points - used, clusters, used - clustered, *sizes, device, stages.timings, ground, objects
     )
     store.finish({name: value for name, value in asdict(summary).items() if name != "timings"}, job.outputs)
     return summary

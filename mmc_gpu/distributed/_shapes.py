@@ -8,12 +8,13 @@ from mmc_gpu._arrays.groups import Groups, commonest
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._shapes.segments import Clusters, describe, empty_table
 from mmc_gpu._shapes.texture import Texture
-from mmc_gpu.distributed._reports import save_outlines
+from mmc_gpu.distributed._reports import load_outlines, save_outlines
 from mmc_gpu.distributed._store import Store
+from mmc_gpu.distributed._votes import global_labels
 
 SUMS = SIZE, EXTENT, X, Y, Z = range(5)
 FITTED = 2048  # points that a cluster keeps at least, if it has them
-KEPT = np.dtype([("id", "i4"), ("dimension", "i4"), ("place", "f8", 3), ("texture", "f8", 3)])
+KEPT = np.dtype([("id", "i4"), ("dimension", "i4"), ("place", "f8", 3), ("texture", "f8", 4)])
 
 
 def keep_texture(store: Store, piece: int, clusters: Clusters, rows: np.ndarray) -> None:
@@ -22,7 +23,7 @@ def keep_texture(store: Store, piece: int, clusters: Clusters, rows: np.ndarray)
     shares = texture.shares * scale ** np.append(clusters.dimensions, 0)[clusters.labels] / clusters.copies
     store.save(
         f"texture-{piece}",
-        np.c_[texture.noises * scale**2, shares, texture.widths * scale][rows].astype("f4"),
+        np.c_[texture.noises * scale**2, shares, texture.widths * scale, texture.grains][rows].astype("f4"),
     )
     store.save(f"ranks-{piece}", rows)
     store.save(f"dimensions-{piece}", clusters.dimensions)
@@ -38,7 +39,7 @@ def thin(store: Store, piece: int, runs: np.ndarray, piece_size: int) -> np.ndar
         if stop > first:
             points, rows = store.gather("routed", runs), store.gather("rows", runs)
             labels, texture = store.load(f"labels-{piece}"), store.load(f"texture-{piece}").astype(float)
-            named = np.append(store.load("ids", slice(first, stop)), -1)[labels]
+            named = global_labels(store, piece)
             own = np.flatnonzero((rows >= 0) & (named >= 0))
             own = own[np.lexsort([store.load(f"ranks-{piece}")[own], named[own]])]
             ids, starts, owners = np.unique(named[own], return_index=True, return_inverse=True)
@@ -52,6 +53,7 @@ def thin(store: Store, piece: int, runs: np.ndarray, piece_size: int) -> np.ndar
             own, kept = own[is_kept], np.empty(is_kept.sum(), KEPT)
             kept["id"], kept["place"], kept["texture"] = named[own], points[own], texture[own]
             kept["texture"][:, 1] /= rates[is_kept]
+            kept["texture"][:, 3] *= rates[is_kept]
             kept["dimension"] = store.load(f"dimensions-{piece}")[labels[own]]
         store.save(f"kept-{piece}", kept)
         store.save(f"sums-{piece}", sums)
@@ -69,10 +71,44 @@ def deal(ids_by_piece: list[np.ndarray]) -> list[np.ndarray]:
     return np.split(rows, np.bincount(drawers, minlength=len(ids_by_piece)).cumsum()[:-1])
 
 
-def measure(store: Store, piece: int, dealt: np.ndarray, has_outlines: bool) -> None:
-    if store.has(f"table-{piece}"):
-        return
-    backend, ids, table = CpuBackend(), np.unique(dealt[:, 0]), empty_table(0, 3)
+def measure(store: Store, piece: int, dealt: np.ndarray, has_outlines: bool) -> np.ndarray | None:
+    """Returns the box in plan that its roofs' ridges can reach, if there are outlines."""
+    if not store.has(f"table-{piece}"):
+        _measure(store, piece, dealt, has_outlines)
+    if not has_outlines:
+        return None
+    from mmc_gpu._shapes.ridges import reach_of
+
+    return reach_of(store.load(f"table-{piece}"), load_outlines(store, f"drafts-{piece}"))
+
+
+def overlapping(boxes: list[np.ndarray]) -> list[np.ndarray]:
+    """For each piece, the others whose boxes meet its own."""
+    low, high = np.stack(boxes, axis=1)
+    others = np.arange(len(boxes))
+    return [
+        others[((low <= box[1]) & (high >= box[0])).all(axis=1) & (others != at)]
+        for at, box in enumerate(boxes)
+    ]
+
+
+def meet(store: Store, piece: int, others: np.ndarray) -> None:
+    from mmc_gpu._shapes.ridges import meet_at_ridges
+
+    if not store.has(f"outlines-{piece}"):
+        tables = [store.load(f"table-{each}") for each in (piece, *others)]
+        drafts = [load_outlines(store, f"drafts-{each}") for each in (piece, *others)]
+        outlines = meet_at_ridges(np.concatenate(tables), np.concatenate(drafts), len(tables[0]))
+        save_outlines(store, f"outlines-{piece}", outlines)
+
+
+def _measure(store: Store, piece: int, dealt: np.ndarray, has_outlines: bool) -> None:
+    backend, ids, table, outlines = (
+        CpuBackend(),
+        np.unique(dealt[:, 0]),
+        empty_table(0, 3),
+        np.empty(0, object),
+    )
     if len(ids):
         kept, sums = _gather(store, ids, np.unique(dealt[:, 1]))
         labels, centre = np.searchsorted(ids, kept["id"]).astype(np.int32), np.median(kept["place"], axis=0)
@@ -84,11 +120,15 @@ def measure(store: Store, piece: int, dealt: np.ndarray, has_outlines: bool) -> 
         segments = describe(backend, clusters)
         table = segments.table
         table["label"], table["size"], table["centroid"] = ids, sums[:, SIZE], sums[:, X:] / sums[:, [SIZE]]
-        table["area"] = np.where(np.isnan(table["area"]), np.nan, sums[:, EXTENT])
+        table["area"] = np.where(
+            np.isnan(table["area"]) | np.isfinite(table["radius"]), table["area"], sums[:, EXTENT]
+        )
         if has_outlines:
             from mmc_gpu._shapes.outlines import draw_outlines
 
-            save_outlines(store, piece, draw_outlines(backend, clusters, segments, is_thinned=True))
+            outlines = draw_outlines(backend, clusters, segments, is_thinned=True)
+    if has_outlines:
+        save_outlines(store, f"drafts-{piece}", outlines)
     store.save(f"table-{piece}", table)
 
 

@@ -1,28 +1,23 @@
 """The work done on workers, in the order it happens. A task whose result is in the store skips the work.
 
-A chunk is a run of consecutive input rows; a piece is a box of space. A segment is a cluster of one piece,
-and is numbered across all pieces by adding its piece's entry in "first-segment". What a piece lends to others
-is stored as one more chunk, whose number follows those of the input's.
+A chunk is a run of consecutive input rows; a piece is a box of space. What a piece lends to others is
+stored as one more chunk, whose number follows those of the input's.
 """
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from distributed import get_worker
 
 import mmc_gpu
-from mmc_gpu.distributed import _joining, _pieces, _shapes, _sparse
+from mmc_gpu.distributed import _objects, _pieces, _shapes, _sparse
 from mmc_gpu.distributed._store import Store
-from mmc_gpu.kernels._threads import thread_limit
+from mmc_gpu.distributed._workers import whole_worker
 
 FLAT = 1e-4  # thickness over width; no canopy is as thin
 FLATNESS_SAMPLE = 10_000
-_FITTING = threading.Lock()
 
 
 def is_stashed(store: Store, chunks: range) -> bool:
@@ -86,19 +81,21 @@ def lend(store: Store, piece: int, runs: np.ndarray, chunks: int, piece_size: in
 
 
 def cluster(
-    store: Store, piece: int, runs: np.ndarray, options: dict[str, Any], has_shapes: bool
+    store: Store, piece: int, runs: np.ndarray, options: dict[str, Any], has_shapes: bool, has_ground: bool
 ) -> np.ndarray:
     """Run the ordinary pipeline on a piece's (chunk, start, stop) runs. Returns which segments are thin."""
     if not store.has(f"thin-{piece}"):
         lengths = runs[:, 2] - runs[:, 1]
         labels, thin = np.empty(0, np.int32), np.empty(0, bool)
         if lengths.any():
-            with _whole_worker():
+            with whole_worker():
                 points = store.gather("routed", runs)
                 model = mmc_gpu.MultiManifoldClustering(**options).fit(points)
                 labels, thin = model.labels_, _thin_segments(model._dimensions, points)
                 if has_shapes:
                     _shapes.keep_texture(store, piece, *model._clusters_on_host())
+                if has_ground:
+                    _objects.keep_scan(store, piece, model, points, store.gather("rows", runs) >= 0)
         store.save(f"labels-{piece}", labels)
         store.save(f"ends-{piece}", np.column_stack([runs[:, 0], lengths.cumsum()]))
         store.save(f"thin-{piece}", thin)
@@ -109,71 +106,3 @@ def _thin_segments(dimensions: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Those of lower dimension than space. If the whole piece is flat, as a lake is, they all are."""
     variances = np.linalg.eigvalsh(np.cov(points[:: 1 + len(points) // FLATNESS_SAMPLE].T, bias=True))
     return ((dimensions > 0) & (dimensions < points.shape[1])) | (variances[0] <= FLAT**2 * variances[-1])
-
-
-@contextmanager
-def _whole_worker() -> Iterator[None]:
-    """One fit at a time, on as many cores as the worker has threads: two would double its memory."""
-    with _FITTING, thread_limit(get_worker().state.nthreads):
-        yield
-
-
-def vote(store: Store, chunk: int, length: int) -> int:
-    """Give each row its owner's segment, and record how halos saw it. Returns the number of rows used."""
-    rows = store.load(f"rows-{chunk}")
-    owned = rows >= 0
-    if not store.has(f"votes-{chunk}"):
-        segments, own = _segments_of_runs(store, chunk), np.full(length, -1, np.int32)
-        own[rows[owned]] = segments[owned]
-        store.save(f"segments-{chunk}", own)
-        store.save(f"sizes-{chunk}", np.array(np.unique(own[own >= 0], return_counts=True)))
-        _save_votes(store, chunk, segments[~owned], own[~rows[~owned]])
-    return int(owned.sum())
-
-
-def vote_on_loan(store: Store, piece: int, chunks: int) -> None:
-    loan = chunks + piece
-    if not store.has(f"votes-{loan}"):
-        own = _segments(store, piece, ~store.load(f"rows-{loan}"))
-        _save_votes(store, loan, _segments_of_runs(store, loan), own)
-
-
-def _save_votes(store: Store, chunk: int, visitor: np.ndarray, host: np.ndarray) -> None:
-    labelled = (visitor >= 0) & (host >= 0)
-    store.save(f"votes-{chunk}", _joining.tally(visitor[labelled], host[labelled]))
-
-
-def _segments_of_runs(store: Store, chunk: int) -> np.ndarray:
-    parts = [np.empty(0, np.int32)]
-    for piece, start, stop in store.load(f"runs-{chunk}"):
-        chunks, ends = store.load(f"ends-{piece}").T
-        end = ends[np.searchsorted(chunks, chunk)]
-        parts.append(_segments(store, piece, slice(end - (stop - start), end)))
-    return np.concatenate(parts)
-
-
-def _segments(store: Store, piece: int, rows: slice | np.ndarray) -> np.ndarray:
-    first, stop = store.load("first-segment", slice(piece, piece + 2))
-    labels = store.load(f"labels-{piece}", rows)
-    return np.where((labels >= 0) & (labels < stop - first), labels + first, -1).astype(np.int32)
-
-
-def join(store: Store, chunks: int, smallest: int) -> tuple[int, int]:
-    """Give each segment its global id. Returns the number of clusters, and of the points in them."""
-    segments_per_piece = np.diff(store.load("first-segment"))
-    piece_of = np.repeat(np.arange(len(segments_per_piece)), segments_per_piece)
-    sizes = np.zeros(len(piece_of), np.int64)
-    for chunk in range(chunks):
-        segments, counts = store.load(f"sizes-{chunk}")
-        sizes[segments] += counts
-    votes = np.concatenate(
-        [store.load(f"votes-{chunk}") for chunk in range(chunks + len(segments_per_piece))]
-    )
-    ids = _joining.global_ids(sizes, *_joining.matches(votes, piece_of), smallest)
-    store.save("ids", np.append(ids, -1).astype(np.int32))  # so that segment -1 has id -1
-    store.save("cluster-sizes", np.bincount(ids[ids >= 0], sizes[ids >= 0]))
-    return int(ids.max(initial=-1)) + 1, int(sizes[ids >= 0].sum())
-
-
-def final_labels(store: Store, chunk: int) -> np.ndarray:
-    return store.load("ids", store.load(f"segments-{chunk}"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 from distributed.system import MEMORY_LIMIT
 
 from mmc_gpu._backends.select import select_backend
+from mmc_gpu.kernels._threads import thread_limit
 
 LOOPBACK = "127.0.0.1"
 BYTES_PER_POINT = 1400  # the pipeline's peak on a piece and its halo, with room for Dask's own limits
@@ -23,6 +25,7 @@ WORKER_BYTES = 2**31  # the least memory that is worth another local worker
 WAIT_SECONDS = 60  # for the first worker of a cluster
 # Dask has the allocator return every freed array to the system, and the next one pays for fresh pages.
 KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+_FITTING = threading.Lock()
 # A pause waits for Dask to spill its data, but ours is on disk already, and freed memory is soon reused.
 NEVER_PAUSE = {"distributed.worker.memory.pause": False}
 
@@ -90,3 +93,10 @@ def _memory_limit(dask_worker: Any) -> int:
 def _device_name(device: str) -> str:
     with select_backend(device) as backend:
         return backend.name
+
+
+@contextmanager
+def whole_worker() -> Iterator[None]:
+    """One fit at a time, on as many cores as the worker has threads: two would double its memory."""
+    with _FITTING, thread_limit(get_worker().state.nthreads):
+        yield

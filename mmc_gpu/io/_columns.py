@@ -9,9 +9,10 @@ import numpy as np
 
 from mmc_gpu.io._safety import UnusableError
 
-LABEL = "ClusterID"
+LABEL, OBJECT, GROUND, HEIGHT = "ClusterID", "ObjectID", "Ground", "HeightAboveGround"  # the last is PDAL's
 RESULT = re.compile(
-    r"Cluster(ID|Probability|Level\d+|Exemplar|Duplicate|Residual|Normal[XYZ])", re.IGNORECASE
+    rf"Cluster(ID|Probability|Level\d+|Exemplar|Duplicate|Residual|Normal[XYZ]|{OBJECT}|{GROUND}|{HEIGHT})",
+    re.IGNORECASE,
 )
 LONGITUDE, LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 AXES = (  # the names of each axis, the most trusted first

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING
 
-from mmc_gpu.io._columns import LABEL
+from mmc_gpu.io._columns import GROUND, LABEL, OBJECT
 from mmc_gpu.io._las_file import LasFile, Record
 
 if TYPE_CHECKING:
@@ -17,10 +17,16 @@ EXTRA_BYTES = (b"LASF_Spec", 4)
 # A descriptor's layout and its types, from the LAS specification.
 DESCRIPTOR_BYTES, TYPE_AT, OPTIONS_AT = 192, 2, 3
 NAME, DESCRIPTION = slice(4, 36), slice(160, 192)
-UNTYPED, INT32, FLOAT32, LAST_TYPE = 0, 6, 9, 30
+UNTYPED, LAST_TYPE = 0, 30
+TYPES = {"u1": 1, "<i4": 6, "<f4": 9}
 TYPE_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8)
-LABEL_DESCRIPTION = b"Cluster, or -1 for none"  # tells our labels from someone else's of the same name
-EXTRA_DESCRIPTION = b"From mmc_gpu, or NaN for none"
+# The type and the description of each dimension that we add. The latter tells it from someone else's.
+OURS = {
+    LABEL: ("<i4", b"Cluster, or -1 for none"),
+    OBJECT: ("<i4", b"Object, or -1 for none"),
+    GROUND: ("u1", b"From mmc_gpu: 1 on bare earth"),
+}
+MEASURE = "<f4", b"From mmc_gpu, or NaN for none"
 # An untyped field has its length in place of the options, where laspy mistakes two bits for scale and offset.
 SAFE_LENGTHS = [length for length in range(1, 256) if not length & 0b11000]
 
@@ -44,11 +50,11 @@ class ExtraBytes:
                 records.append(record)
         return cls(_with_untyped(descriptors, room), records)
 
-    def with_ours(self, extras: Sequence[str]) -> tuple[list[bytes], list[int]]:
-        """The descriptors of a labelled copy, and where the label and each float lie in the extra bytes."""
-        descriptors, places = list(self.descriptors), []
+    def with_ours(self, extras: Sequence[str]) -> tuple[list[bytes], dict[str, int]]:
+        """The descriptors of a labelled copy, and where each of our dimensions lies in the extra bytes."""
+        descriptors, places = list(self.descriptors), {}
         for name in (LABEL, *extras):
-            kind, description = (INT32, LABEL_DESCRIPTION) if name == LABEL else (FLOAT32, EXTRA_DESCRIPTION)
+            kind, description = TYPES[type_of(name)], OURS.get(name, MEASURE)[1]
             place = len(descriptors)
             for index, entry in enumerate(descriptors):
                 if _text(entry[NAME]) != name.encode():
@@ -59,7 +65,7 @@ class ExtraBytes:
                     free = _free_name(f"{name}_original".encode(), descriptors)
                     descriptors[index] = entry[: NAME.start] + free.ljust(32, b"\0") + entry[NAME.stop :]
             descriptors[place : place + 1] = [_descriptor(name.encode(), kind, 0, description)]
-            places.append(sum(map(_size, descriptors[:place])))
+            places[name] = sum(map(_size, descriptors[:place]))
         return descriptors, places
 
     def point_format(self, format_id: int) -> laspy.PointFormat:
@@ -74,6 +80,11 @@ class ExtraBytes:
         for dimension in record.type_of_extra_dims():
             point_format.add_extra_dimension(dimension)
         return point_format
+
+
+def type_of(name: str) -> str:
+    """NumPy's, for one of our dimensions."""
+    return OURS.get(name, MEASURE)[0]
 
 
 def _is_valid(descriptor: bytes) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 
 from mmc_gpu.io._las import CHUNK
 from mmc_gpu.io._las_file import LasFile
-from mmc_gpu.io._las_output import Copy
+from mmc_gpu.io._las_output import Additions, Copy, Results
 from mmc_gpu.io._safety import FileError
 
 STEPS = 2e9  # the most steps along an axis; int32 has room for 2.1e9
@@ -56,11 +55,10 @@ def create_las(
     path: Path,
     stream: BinaryIO,
     points: np.ndarray,
-    labels: np.ndarray,
+    results: Results,
+    additions: Additions,
     *,
     compress: bool,
-    color: bool,
-    extras: Mapping[str, np.ndarray],
 ) -> None:
     """LAS has no NaN, so a coordinate that is not held becomes the lowest, and its point is withheld."""
     import laspy
@@ -77,8 +75,7 @@ def create_las(
             records.withheld = ~held.all(axis=1)
             records.return_number = records.number_of_returns = np.ones(len(run), np.uint8)
             writer.write_points(records)
-    copy = Copy(LasFile(plain), path, compress, color, tuple(extras), keep_index=False)
-    copy.write(stream, lambda row: labels[row:][:CHUNK], extras)
+    Copy(LasFile(plain), path, additions, compress, keep_index=False).write(stream, results)
 
 
 def _in_space(points: np.ndarray) -> np.ndarray:

@@ -6,11 +6,13 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from mmc_gpu.io import _las_file as layout
+from mmc_gpu.io._columns import LABEL
+from mmc_gpu.io._las import CHUNK
 from mmc_gpu.io._las_compression import Encoder, encoded_table
 from mmc_gpu.io._las_copc import COPC_USER, Index
 from mmc_gpu.io._las_extra import EXTRA_BYTES, ExtraBytes
@@ -23,42 +25,39 @@ COMPRESSED = 0x80  # added to the point format
 APPENDIX, APPENDIX_AT = struct.Struct("<qq"), 16  # the LASzip record's own count and start of EVLRs
 RECORD_NUMBER_AT, SUPERSEDED = 18, struct.pack("<H", 7)  # how LAS retires a record and keeps its data
 TAIL_STEP = 2**24  # bytes copied at a time
+Results = Callable[[int], Mapping[str, np.ndarray]]  # by dimension, for a run of points that starts at a row
+
+
+class Additions(NamedTuple):
+    """What a copy gets besides the label."""
+
+    extras: Sequence[str] = ()
+    color: bool = False
+    classify: bool = False
+
+
+def in_runs(results: Mapping[str, np.ndarray]) -> Results:
+    return lambda row: {name: values[row:][:CHUNK] for name, values in results.items()}
 
 
 def copy_las(
     source: Path,
     stream: BinaryIO,
-    labels_from: Callable[[int], np.ndarray],
+    results: Results,
+    additions: Additions,
     *,
     compress: bool,
-    color: bool,
-    extras: Mapping[str, np.ndarray] | None = None,
     keep_index: bool = True,
 ) -> None:
-    """Copy `source` with labels. `labels_from(row)` gives those of a run of points that starts at `row`."""
     with ExitStack() as stack:
         with reading(source):
-            copy = Copy(
-                stack.enter_context(open_las(source)),
-                source,
-                compress,
-                color,
-                tuple(extras or ()),
-                keep_index,
-            )
-        copy.write(stream, labels_from, extras or {})
+            copy = Copy(stack.enter_context(open_las(source)), source, additions, compress, keep_index)
+        copy.write(stream, results)
 
 
-def check_copy(source: Path, *, color: bool, extras: Sequence[str] = (), in_place: bool = False) -> None:
+def check_copy(source: Path, additions: Additions, *, in_place: bool = False) -> None:
     with reading(source), open_las(source) as las:
-        copy = Copy(
-            las,
-            source,
-            compress=las.header.are_points_compressed,
-            color=color,
-            extras=extras,
-            keep_index=True,
-        )
+        copy = Copy(las, source, additions, las.header.are_points_compressed, keep_index=True)
         if in_place and not copy.index and any(record.kind[0] == COPC_USER for record in las.vlrs):
             raise UnusableError(
                 "is the input, and its COPC index does not match its points, so it cannot be kept. "
@@ -70,12 +69,12 @@ class Copy:
     """A file is its header, VLRs, padding, points and a tail: EVLRs, waveforms and whatever else."""
 
     def __init__(
-        self, las: LasFile, name: Path, compress: bool, color: bool, extras: Sequence[str], keep_index: bool
+        self, las: LasFile, name: Path, additions: Additions, compress: bool, keep_index: bool
     ) -> None:
         self.las, self.name, self.extra = las, name, ExtraBytes.of(las)
-        descriptors, places = self.extra.with_ours(extras)
+        descriptors, places = self.extra.with_ours(additions.extras)
         self.descriptors = b"".join(descriptors)
-        self.points = LabelledPoints(las.header.point_format, places, color)
+        self.points = LabelledPoints(las.header.point_format, places, additions.color, additions.classify)
         if max(self.points.size, len(self.descriptors)) > LONGEST:
             raise UnusableError("its points have no room for another dimension. Write .npy, .csv or .ply.")
         self.index = Index.of(las) if compress and keep_index else None
@@ -87,10 +86,8 @@ class Copy:
             record for record in las.vlrs + las.evlrs if record.kind[0] == COPC_USER and not self.index
         ]
 
-    def write(
-        self, stream: BinaryIO, labels_from: Callable[[int], np.ndarray], extras: Mapping[str, np.ndarray]
-    ) -> None:
-        las, vlrs, runs = self.las, self._vlrs(), self._labelled(labels_from, extras)
+    def write(self, stream: BinaryIO, results: Results) -> None:
+        las, vlrs, runs = self.las, self._vlrs(), self._labelled(results)
         moved: dict[Record, int] = {}
         stream.write(las.fields)
         for record, content in vlrs:
@@ -140,20 +137,16 @@ class Copy:
             vlrs.append((Record(kind, 0, 0, 0), VLR.pack(0, *kind, len(data), b"") + data))
         return vlrs
 
-    def _labelled(
-        self, labels_from: Callable[[int], np.ndarray], extras: Mapping[str, np.ndarray]
-    ) -> Iterator[np.ndarray]:
+    def _labelled(self, results: Results) -> Iterator[np.ndarray]:
         with reading(self.name):
             read = self.las.point_reader()
         row = 0
         while row < self.las.header.point_count:
-            labels = labels_from(row)
+            columns = results(row)
             with reading(self.name):
-                run = read(len(labels))
-            yield self.points.label(
-                run, labels, [values[row : row + len(labels)] for values in extras.values()]
-            )
-            row += len(labels)
+                run = read(len(columns[LABEL]))
+            yield self.points.label(run, columns)
+            row += len(columns[LABEL])
 
     def _tail_start(self) -> int:
         las, header = self.las, self.las.header

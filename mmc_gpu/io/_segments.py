@@ -19,7 +19,7 @@ UNIT = "unit"
 def write_segments(
     path: str | PathLike[str], segments: np.ndarray, *, source: str | PathLike[str] | None = None
 ) -> None:
-    """Write a model's `segments_` as CSV, one row per cluster and one column per component of a vector.
+    """Write a model's `segments_` or `object_table_` as CSV, with a column for each component of a vector.
 
     If `source`, the file that the points were read from, states a coordinate system, places get its unit of
     height, and the column `unit` names that of the lengths.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
@@ -12,15 +12,16 @@ from typing import BinaryIO
 import numpy as np
 
 from mmc_gpu._colors import label_colors
-from mmc_gpu.io._columns import LABEL
-from mmc_gpu.io._las import CHUNK, LAS_SUFFIXES
+from mmc_gpu.io._columns import GROUND, HEIGHT, LABEL, OBJECT
+from mmc_gpu.io._las import LAS_SUFFIXES
+from mmc_gpu.io._las_extra import type_of
 from mmc_gpu.io._las_file import open_las
 from mmc_gpu.io._las_new import Grid, create_las
-from mmc_gpu.io._las_output import check_copy, copy_las
+from mmc_gpu.io._las_output import Additions, check_copy, copy_las, in_runs
 from mmc_gpu.io._las_waveforms import check_waveforms, copy_waveforms
 from mmc_gpu.io._read import PARQUET_SUFFIXES, is_parquet
 from mmc_gpu.io._safety import FileError, check_writable, reading, replacing
-from mmc_gpu.io._source import with_own_heights
+from mmc_gpu.io._source import system_of, with_own_heights
 
 SPATIAL_SUFFIXES = (*LAS_SUFFIXES, ".ply")
 SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", *PARQUET_SUFFIXES, ".npy")
@@ -40,6 +41,10 @@ def write_labels(
     probabilities: np.ndarray | None = None,
     residuals: np.ndarray | None = None,
     normals: np.ndarray | None = None,
+    ground: np.ndarray | None = None,
+    heights: np.ndarray | None = None,
+    objects: np.ndarray | None = None,
+    classify: bool = False,
     levels: np.ndarray | None = None,
     exemplars: np.ndarray | None = None,
     duplicates: np.ndarray | None = None,
@@ -49,8 +54,9 @@ def write_labels(
     `source` is the file that the points were read from. If it and `path` are LAS or LAZ, the output is a
     copy of it, bit for bit, plus the dimension `ClusterID`. If both are Parquet, all its columns are kept.
     Other tables get its heights in its own unit. `color` also paints each cluster in RGB. A model's
-    `probabilities_`, `residuals_` and `normals_` may be added as float32 dimensions, and to Parquet its
-    `levels_`, `exemplars_` and `duplicates_`. An existing file is replaced only once the new one is complete.
+    `probabilities_`, `residuals_`, `normals_`, `ground_`, `heights_` and `objects_` may be added, and to
+    Parquet its `levels_`, `exemplars_` and `duplicates_`. `classify` also gives the ground the LAS class 2.
+    An existing file is replaced only once the new one is complete.
 
     >>> write_labels("out.laz", X, labels, source="tile.laz")  # doctest: +SKIP
     """
@@ -58,8 +64,12 @@ def write_labels(
     points, labels = np.asarray(points, np.float64), np.asarray(labels, np.int32)
     if points.ndim != 2 or labels.shape != points.shape[:1]:
         raise ValueError(f"Expected points (n, d) and labels (n,), got {points.shape} and {labels.shape}.")
-    extras = _extras(points, probabilities, residuals, normals)
-    check_output(path, source, color=color, extras=tuple(extras), dimensions=points.shape[1])
+    if heights is not None:
+        heights = np.asarray(heights) / system_of(source).height_factor
+    named = dict(zip(EXTRAS, (probabilities, residuals, *_components(normals, points)), strict=True))
+    extras = _extras(len(points), named | {GROUND: ground, HEIGHT: heights, OBJECT: objects})
+    additions = Additions(tuple(extras), color, classify)
+    check_output(path, source, additions, dimensions=points.shape[1])
     suffix = path.suffix.lower()
     themes = _themes(len(labels), levels, exemplars, duplicates)
     if is_parquet(path):
@@ -69,13 +79,15 @@ def write_labels(
     if themes:
         raise FileError(f"{path}: cannot hold levels, exemplars or duplicates. Write .parquet.")
     if source and _is_copy(path, source):
-        _write_copy(path, source, labels, color, extras)
+        _write_copy(path, source, {LABEL: labels} | extras, additions)
         return
     if source and suffix != ".npy":
         points = with_own_heights(points, source)
     with replacing(path) as stream:
         if suffix in LAS_SUFFIXES:
-            create_las(path, stream, points, labels, compress=suffix == ".laz", color=color, extras=extras)
+            create_las(
+                path, stream, points, in_runs({LABEL: labels} | extras), additions, compress=suffix == ".laz"
+            )
         elif suffix == ".ply":
             columns = _columns(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), labels, color)
             _write_ply(
@@ -87,26 +99,25 @@ def write_labels(
             np.save(stream, labels)
 
 
-def _extras(
-    points: np.ndarray,
-    probabilities: np.ndarray | None,
-    residuals: np.ndarray | None,
-    normals: np.ndarray | None,
-) -> dict[str, np.ndarray]:
-    extras = {
-        name: values
-        for name, values in zip(EXTRAS, (probabilities, residuals), strict=False)
-        if values is not None
-    }
-    if normals is not None:
-        if np.shape(normals) != points.shape or points.shape[1] > 3:
-            raise ValueError(
-                f"Expected normals of shape {points.shape} in at most 3 axes, got {np.shape(normals)}."
-            )
-        extras |= zip(EXTRAS[2:], np.pad(normals, ((0, 0), (0, 3 - points.shape[1]))).T, strict=True)
-    if wrong := [name for name, values in extras.items() if np.shape(values) != points.shape[:1]]:
-        raise ValueError(f"Expected one {wrong[0].lower()} for each of the {len(points):,} points.")
-    return {name: np.asarray(values, np.float32) for name, values in extras.items()}
+def scene_dimensions(has_ground: bool, has_objects: bool) -> tuple[str, ...]:
+    return (GROUND, HEIGHT) * has_ground + (OBJECT,) * has_objects
+
+
+def _components(normals: np.ndarray | None, points: np.ndarray) -> Iterable[np.ndarray | None]:
+    if normals is None:
+        return [None] * 3
+    if np.shape(normals) != points.shape or points.shape[1] > 3:
+        raise ValueError(
+            f"Expected normals of shape {points.shape} in at most 3 axes, got {np.shape(normals)}."
+        )
+    return np.pad(normals, ((0, 0), (0, 3 - points.shape[1]))).T
+
+
+def _extras(n: int, named: dict[str, np.ndarray | None]) -> dict[str, np.ndarray]:
+    extras = {name: np.asarray(values, type_of(name)) for name, values in named.items() if values is not None}
+    if wrong := [name for name, values in extras.items() if values.shape != (n,)]:
+        raise ValueError(f"Expected one {wrong[0].lower()} for each of the {n:,} points.")
+    return extras
 
 
 def _themes(
@@ -124,25 +135,27 @@ def _themes(
     return themes
 
 
-def check_output(
-    path: Path, source: Path | None, *, color: bool, extras: Sequence[str] = (), dimensions: int = 3
-) -> None:
+def check_output(path: Path, source: Path | None, additions: Additions, *, dimensions: int = 3) -> None:
     """Refuse an output that cannot be written, cannot hold the points, or would cost the input anything."""
     check_writable(path, SUFFIXES)
-    is_copy = source is not None and _is_copy(path, source)
+    is_copy, (extras, color, classify) = source is not None and _is_copy(path, source), additions
+    if classify and GROUND not in extras:
+        raise ValueError("classify needs ground, which says which points get class 2.")
+    if classify and path.suffix.lower() not in LAS_SUFFIXES:
+        raise FileError(f"{path}: holds no LAS classes. Write .laz or .las.")
     if is_parquet(path) and color:
         raise FileError(f"{path}: holds no colour. Write .laz, .las, .ply or .csv.")
     if source and is_parquet(path) and is_parquet(source):
         from mmc_gpu.io._parquet_output import check_source
 
         return check_source(source, same_file(path, source))
-    if source and same_file(path, source) and (color or not is_copy):
+    if source and same_file(path, source) and (color or classify or not is_copy):
         raise FileError(f"{path}: is the input, and some of its data would be lost. Choose another name.")
     if (color or extras) and path.suffix.lower() == ".npy":
         missing = "colour" if color else "extra dimensions"
         raise FileError(f"{path}: holds labels alone, with no {missing}. Write .laz, .las, .ply or .csv.")
     if source and is_copy:
-        check_copy(source, color=color, extras=extras, in_place=same_file(path, source))
+        check_copy(source, additions, in_place=same_file(path, source))
         check_waveforms(source, path)
     elif dimensions > 3 and path.suffix.lower() in SPATIAL_SUFFIXES:
         raise FileError(
@@ -180,23 +193,15 @@ def _is_copy(path: Path, source: Path) -> bool:
     return path.suffix.lower() in LAS_SUFFIXES and source.suffix.lower() in LAS_SUFFIXES
 
 
-def _write_copy(
-    path: Path, source: Path, labels: np.ndarray, color: bool, extras: dict[str, np.ndarray]
-) -> None:
+def _write_copy(path: Path, source: Path, results: dict[str, np.ndarray], additions: Additions) -> None:
     with reading(source), open_las(source) as las:
         points = las.header.point_count
-    if points != len(labels):
-        raise FileError(f"{source}: holds {points:,} points, but there are {len(labels):,} labels.")
+    if points != (count := len(results[LABEL])):
+        raise FileError(f"{source}: holds {points:,} points, but there are {count:,} labels.")
     with replacing(path) as stream:
-        copy_las(
-            source,
-            stream,
-            lambda row: labels[row:][:CHUNK],
-            compress=path.suffix.lower() == ".laz",
-            color=color,
-            extras=extras,
-            keep_index=same_file(path, source) or path.name.lower().endswith(".copc.laz"),
-        )
+        compress, is_copc = path.suffix.lower() == ".laz", path.name.lower().endswith(".copc.laz")
+        keep_index = is_copc or same_file(path, source)
+        copy_las(source, stream, in_runs(results), additions, compress=compress, keep_index=keep_index)
         copy_waveforms(source, path)
 
 

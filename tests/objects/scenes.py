@@ -74,3 +74,10 @@ LANDFORMS = {
     "false echoes": (rolling, echoes),
     "a city block with a kerb": (lambda x, y: 0.15 * box(x, y, 0, 0, 70, 70), village),
 }
+
+
+def street(x, y, rng):
+    """Each kind of thing. The second roof is a wing of the first, at another level with no wall seen."""
+    house = gable(x, y, -15, 15) + 3.5 * box(x, y, -15, 7.5, 8, 6)
+    cars = car(x, y, 0, -15) + car(x, y, 0, -11.5)
+    return house + cars + crown(x, y, rng, 15, 15) + crown(x, y, rng, -15, -15, 3, 6)

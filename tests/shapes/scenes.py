@@ -57,3 +57,28 @@ def site(n=900):
         ball(2, 0.2, n=2 * n) + np.array([0, 1, 2]),
     ]
     return placed(np.concatenate([*parts, wire(3, 3, 4, n=n // 2)[0] + [0, 0, 3]]), 0)
+
+
+def line(seed, pylons, sag=5.0, density=3):
+    """A wire from top to top, and each point's span."""
+    rng, tops = np.random.default_rng(seed), np.array(pylons, float)
+    lengths = np.linalg.norm(np.diff(tops, axis=0), axis=1)
+    spans = np.repeat(np.arange(len(lengths)), (density * lengths).astype(int))
+    way = rng.random((len(spans), 1))
+    points = (1 - way) * tops[spans] + way * tops[spans + 1] - 4 * sag * way * (1 - way) * [0, 0, 1]
+    return points + rng.normal(0, 0.03, points.shape), spans
+
+
+def elbow(seed, degrees, legs=(3, 2), bend=0.3, around=360, n=6000):
+    """A pipe of radius 0.15, and each point's leg, or -1 in the bend between them."""
+    rng, angle = np.random.default_rng(seed), np.radians(degrees)
+    way = rng.uniform(-legs[0], bend * angle + legs[1], n)
+    turn, heading = (
+        np.radians(rng.uniform(-around / 2, around / 2, n)),
+        np.exp(1j * (way / bend).clip(0, angle)),
+    )
+    spine = 1j * bend * (1 - heading) + (way - way.clip(0, bend * angle)) * heading
+    plan = spine + 0.15j * np.sin(turn) * heading
+    return np.c_[plan.real, plan.imag, 0.15 * np.cos(turn)], np.select(
+        [way < 0, way > bend * angle], [0, 1], -1
+    )

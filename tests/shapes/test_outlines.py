@@ -1,5 +1,7 @@
 """Outlines, against objects of known size."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -104,3 +106,78 @@ def test_the_ground_of_a_whole_survey_is_drawn_from_what_one_worker_can_hold():
     from mmc_gpu._shapes.outlines import kept_counts
 
     assert kept_counts(np.array([10**10, 10**8, 50]), 2_000_000).tolist() == [10**6, 200_000, 50]
+
+
+def hip(x, y):
+    return 0.6 * np.minimum(5 - abs(y - 5), 1.5 * (5 - abs(x - 5)))
+
+
+def dormer(x, y):
+    return np.maximum(0.7 * y, 4.9 - 0.8 * abs(x - 5) - 100 * (y < 3))
+
+
+ROOFS = {
+    "gable": (lambda x, y: -0.5 * abs(y - 5), 2),
+    "hip": (hip, 4),
+    "valley": (lambda x, y: abs(y - 4) / 5, 2),
+}
+
+
+def area_in_space(outline, record):
+    return outline.area / record["normal"][2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ROOFS)
+def test_the_faces_of_a_roof_share_their_ridges(name, seed):
+    height, count = ROOFS[name]
+    model = MultiManifoldClustering(device="cpu").fit(
+        placed(sheet(seed, 2000, height=height), seed, about_z(seed))
+    )
+    table, outlines = model.segments_, model.outlines_
+    assert len(outlines) == count and shapely.is_valid(outlines).all()
+    roof = shapely.union_all(outlines).buffer(1e-6)
+    assert roof.geom_type == "Polygon" and not roof.interiors  # no gaps,
+    assert shapely.area(outlines).sum() == pytest.approx(roof.area, rel=0.001)  # and no overlaps
+    assert list(map(area_in_space, outlines, table)) == pytest.approx(table["area"], rel=0.01)
+    assert roof.area == pytest.approx(100, rel=0.04)
+    for first, second in combinations(range(count), 2):
+        corners = shapely.get_coordinates(outlines[first], include_z=True)
+        shared = corners[shapely.dwithin(shapely.points(corners), outlines[second], 1e-6)]
+        on_second = (shared - shapely.get_coordinates(outlines[second], include_z=True)[0]) @ table["normal"][
+            second
+        ]
+        assert np.abs(on_second).max(initial=0) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dormer_leaves_no_hole_where_its_valleys_meet(seed):
+    model = MultiManifoldClustering(device="cpu").fit(placed(sheet(seed, 6000, height=dormer), seed))
+    assert model.n_clusters_ == 3
+    around_apex = shapely.Point(UTM[0] + 5, UTM[1] + 7).buffer(1.5)
+    parts = shapely.intersection(model.outlines_, around_apex)
+    assert shapely.union_all(parts).area == pytest.approx(around_apex.area, rel=0.001)
+    assert shapely.area(parts).sum() == pytest.approx(around_apex.area, rel=0.001)
+
+
+def test_roofs_at_two_levels_keep_their_step():
+    points = sheet(0, 4000, height=lambda x, y: np.where(x < 5, 0.3 * y, 3 - 0.3 * y) + 4 * (x < 5))
+    for outline in MultiManifoldClustering(device="cpu").fit(placed(points, 0)).outlines_:
+        assert outline.area == pytest.approx(50, rel=0.05) and np.ptp(outline.bounds[::2]) < 5.3
+
+
+@pytest.mark.parametrize("bow", [0, 0.5])
+def test_an_upright_wall_is_valid_in_plan_and_has_its_area(bow):
+    points = sheet(0, 3000, height=lambda x, y: bow * np.sin(x / 3))[:, [0, 2, 1]]
+    model = MultiManifoldClustering(device="cpu").fit(UTM + points)
+    (part,) = model.outlines_[0].geoms
+    ring = np.array(part.exterior.coords) - UTM
+    area = np.linalg.norm(np.cross(ring[:-1], ring[1:]).sum(axis=0)) / 2
+    assert part.is_valid and area == pytest.approx(model.segments_["area"][0], rel=0.01)
+
+
+def test_the_ground_has_a_hole_under_each_house():
+    model = MultiManifoldClustering(device="cpu").fit(datasets.town(20_000)[0])
+    (ground,) = model.outlines_[0].geoms
+    assert len(ground.interiors) == 4
+    assert ground.area == pytest.approx(model.segments_["area"][0], rel=0.01)

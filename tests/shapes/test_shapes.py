@@ -9,7 +9,7 @@ from scipy import sparse
 from mmc_gpu import MultiManifoldClustering, datasets
 from tests.shapes.scenes import NOISE, UTM, about_z, any_turn, ball, ell, pipe, placed, sheet, site, wire
 
-MEASURES = ("shape_residual", "radius", "centre", "slope", "aspect", "sag")
+MEASURES = ("shape_residual", "radius", "centre", "sag", "taper")
 
 
 def largest(X, device="cpu", **options):
@@ -34,7 +34,56 @@ def test_a_pipe_is_measured_from_150_degrees_of_it(radius, length, seed):
     assert np.linalg.norm(found["centre"] - UTM) < 0.01 * radius + 2 * NOISE
     assert found["shape_residual"] == pytest.approx(NOISE, rel=0.15)
     assert found["residual"] > 5 * NOISE  # still from the best flat
-    assert np.isnan([*found["normal"], found["sag"], found["aspect"]]).all()
+    assert np.isnan([*found["normal"], found["sag"], found["taper"]]).all()
+    east, north, up = found["direction"]
+    assert found["slope"] == pytest.approx(np.degrees(np.arcsin(up)))
+    assert found["aspect"] == pytest.approx(np.degrees(np.arctan2(-east, -north)) % 360)  # the way it drains
+    assert found["area"] == pytest.approx(np.radians(150) * radius * length, rel=0.04)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("degrees", "within"), [(360, 0.01), (270, 0.05)])
+def test_a_thinly_scanned_pole_has_its_area(degrees, within, seed):
+    found = largest(placed(pipe(seed, 0.2, 5, degrees, 1200), seed, any_turn(seed)))
+    assert found["area"] == pytest.approx(np.radians(degrees), rel=within)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("radius", "length", "taper", "degrees"), [(0.2, 6, 0.015, 200), (1, 1, 1.2, 360)])
+def test_a_stem_or_a_hopper_is_a_cone(radius, length, taper, degrees, seed):
+    points = pipe(seed, radius, length, degrees)
+    points[:, 1:] *= 1 - taper * points[:, :1] / radius
+    found = largest(placed(points[:, ::-1], seed, about_z(seed)))
+    assert found["shape"] == "cone" and found["slope"] > 89.5
+    assert found["radius"] == pytest.approx(radius, rel=0.01)
+    assert found["taper"] == pytest.approx(taper, rel=0.02)
+    assert found["area"] == pytest.approx(
+        np.radians(degrees) * radius * length * np.hypot(1, taper), rel=0.04
+    )
+
+
+@pytest.mark.parametrize("n", [1000, 10_000, 100_000])
+@pytest.mark.parametrize(("depth", "shape"), [(0.05, "plane"), (0.12, "free")])
+def test_a_roof_that_sags_is_named_by_its_size_however_dense_it_is(depth, shape, n):
+    def height(x, y):
+        return 0.4 * y - depth * np.sin(np.pi * x / 10) * np.sin(np.pi * y / 10)
+
+    points = sheet(0, n, height=height)
+    found = largest(placed(points, 0))
+    assert found["shape"] == shape and (found["fit"] >= 0.9) == (shape == "plane")
+    assert found["tolerance"] == pytest.approx(0.004 * 10.4, rel=0.06)
+    assert found["slope"] == pytest.approx(np.degrees(np.arctan(0.4)), abs=0.1)
+    assert found["aspect"] == pytest.approx(180, abs=0.3)
+    dips = (points[:, 2] - 0.4 * points[:, 1]) / np.hypot(1, 0.4)
+    assert found["flatness"] == pytest.approx(np.quantile(abs(dips - dips.mean()), 0.9), rel=0.1)
+
+
+def test_a_scrap_that_is_thick_for_its_size_has_no_shape():
+    rng = np.random.default_rng(0)
+    found = largest(
+        UTM + sheet(0, 400) / 10 + rng.normal(0, [0, 0, 0.04], (400, 3)), n_clusters=1, dimensions=(2,)
+    )
+    assert found["dimension"] == 2 and found["shape"] == "free" and found["slope"] < 3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -137,10 +186,10 @@ def test_a_taut_wire_is_a_line(seed):
 
 FREE = {
     "rolling ground": lambda: sheet(0, 8000, height=lambda x, y: 0.2 * np.sin(x / 2) * np.cos(y / 3)),
-    "a cambered road": lambda: sheet(0, 8000, height=lambda x, y: (x - 5) ** 2 / 300),
+    "a cambered road": lambda: sheet(0, 8000, height=lambda x, y: (x - 5) ** 2 / 200),
     "a low hill": lambda: sheet(0, 8000, height=lambda x, y: -((x - 5) ** 2 + (y - 5) ** 2) / 200),
     "a lawn with a mound": lambda: sheet(
-        0, 8000, height=lambda x, y: np.exp(-((x - 3) ** 2 + (y - 3) ** 2)) / 5
+        0, 8000, height=lambda x, y: np.exp(-((x - 3) ** 2 + (y - 3) ** 2) / 3) / 5
     ),
     "an oval duct": lambda: pipe(0, 0.2, 1, 360) * [1, 1, 0.7],
     "an arch": lambda: wire(0)[0] * [1, 1, -1],
@@ -154,6 +203,7 @@ def test_no_shape_is_forced(name):
     assert found["shape"] == "free"
     assert all(np.isnan(found[field]).all() for field in MEASURES)
     assert found["area" if found["dimension"] == 2 else "length"] > 0
+    assert found["fit"] < 0.9 and np.isfinite(found["slope"])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -242,7 +292,7 @@ def test_what_has_no_shape_is_free_and_no_error(name):
     X, count = DEGENERATE[name]
     model = MultiManifoldClustering(count, device="cpu").fit(X)
     assert set(model.segments_["shape"]) == {"free"}
-    assert all(np.isnan(model.segments_[field]).all() for field in MEASURES)
+    assert all(np.isnan(model.segments_[field]).all() for field in (*MEASURES, "slope", "aspect", "fit"))
     assert len(model.outlines_) == model.n_clusters_ and model.normals_.shape == X.shape
     assert np.isnan(model.residuals_).all()
 
