@@ -1,7 +1,6 @@
 """The ground and the objects of a tiled run.
 
-A halo is narrower than a roof. So each piece also sees the lowest points of its neighbours' coarse cells, as
-far out as it is wide.
+A halo is narrower than a roof. So each piece also sees the lowest points of its neighbours' coarse cells.
 """
 
 from __future__ import annotations
@@ -25,6 +24,7 @@ from mmc_gpu.distributed._workers import whole_worker
 
 KIND = "object-"  # before the names of the files that clusters have too
 COARSE = 4  # plan cells across one that lends its lowest point
+SIGHT = 2.0  # how far a piece sees those, in its own widths
 STANDING = np.dtype([("height", "f4"), ("is_ground", "?")])
 
 
@@ -87,7 +87,8 @@ def _found(
 
 def _lows_around(store: Store, piece: int, points: np.ndarray) -> np.ndarray:
     low, high = np.quantile(points[:, :2], [0.01, 0.99], axis=0)  # without strays, and points on loan
-    low, high, cores = low - (high - low).max(), high + (high - low).max(), store.load("boxes")[0, :, :, :2]
+    margin = SIGHT * (high - low).max()
+    low, high, cores = low - margin, high + margin, store.load("boxes")[0, :, :, :2]
     near = np.flatnonzero(((cores[:, LOW] <= high) & (cores[:, HIGH] >= low)).all(axis=1))
     found = [store.load(f"lows-{other}") for other in near if other != piece and store.has(f"lows-{other}")]
     lows = np.concatenate([points[:0], *found])

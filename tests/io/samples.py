@@ -1,5 +1,8 @@
 """Three points, and the means to spell them out in a file."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 
 POINTS = np.array(
@@ -15,3 +18,7 @@ def lines(template, points=POINTS, end="\n"):
 def saved(path, text):
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
+
+
+def rows_of(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mmc_gpu.io import FileError, read_points, write_labels
+from mmc_gpu.io._las_output import Additions
 from mmc_gpu.io._table import Request
 from tests.io.las_files import Parts, record
 
@@ -181,7 +182,7 @@ DIFFERENT = {
 @pytest.mark.parametrize("name", SAME)
 def test_a_survey_may_state_its_system_in_two_ways(tmp_path, inputs, name):
     tiles = [save(tmp_path / f"{i}.las", stated) for i, stated in enumerate(SAME[name])]
-    assert inputs.check_headers(tiles, cartesian=False) == [2, 2]
+    assert inputs.check_headers(tiles, False, Additions()) == [2, 2]
 
 
 @pytest.mark.parametrize("name", DIFFERENT)
@@ -189,4 +190,4 @@ def test_a_survey_in_two_systems_is_refused(tmp_path, inputs, name):
     *statements, cause = DIFFERENT[name]
     tiles = [save(tmp_path / f"{i}.las", stated) for i, stated in enumerate(statements)]
     with pytest.raises(FileError, match=rf"0\.las and .*1\.las have different {cause}"):
-        inputs.check_headers(tiles, cartesian=False)
+        inputs.check_headers(tiles, False, Additions())

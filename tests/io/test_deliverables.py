@@ -143,7 +143,10 @@ def test_a_users_edits_to_our_layer_are_kept(statement, model, tmp_path, monkeyp
 
 def test_our_layers_without_a_checksum_are_replaced(model, tmp_path):
     write_outlines(path := tmp_path / "a.gpkg", model.segments_, model.outlines_)
-    dropped = "".join(f"ALTER TABLE {name} DROP COLUMN unit;" for name in ("surfaces", "curves"))
+    later = "taper", "flatness", "tolerance", "fit", "unit"
+    dropped = "".join(
+        f"ALTER TABLE {name} DROP COLUMN {new};" for name in ("surfaces", "curves") for new in later
+    )
     edit(path, dropped + "UPDATE gpkg_contents SET description = ''")
     write_outlines(path, model.segments_[:1], model.outlines_[:1])
     assert layer(path, "surfaces")[0]["unit"].tolist() == ["unknown"]

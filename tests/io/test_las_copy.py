@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmc_gpu.io import FileError, _write, read_points, write_labels
+from mmc_gpu.io import FileError, _las_output, read_points, write_labels
+from mmc_gpu.io._las_output import Additions
 from mmc_gpu.io._write import check_output
 from tests.io.las_files import (
     POINT_BYTES,
@@ -84,7 +85,7 @@ def test_any_chain_of_copies_changes_nothing_but_the_labels(tmp_path_factory, pa
 
 @pytest.mark.parametrize("point_format", [1, 4, 5, 9, 10])
 def test_points_are_exact_across_blocks_with_either_encoder(tmp_path, monkeypatch, point_format):
-    monkeypatch.setattr(_write, "CHUNK", 30_000)
+    monkeypatch.setattr(_las_output, "CHUNK", 30_000)
     points = np.tile(random_points(101, point_format), (500, 1))
     label(Parts(4, point_format, points).save(tmp_path / "in.las"), tmp_path / "out.laz", len(points))
     assert np.array_equal(points_of(tmp_path / "out.laz")[:, :-4], points)
@@ -151,7 +152,7 @@ def test_an_earlier_label_is_replaced_where_it_stands(tmp_path):
 def test_a_point_with_no_room_for_a_label_is_refused_beforehand(tmp_path):
     source = Parts(4, 6, random_points(1, 6, 65533 - POINT_BYTES[6])).save(tmp_path / "in.las")
     with pytest.raises(FileError, match="no room for another dimension"):
-        check_output(tmp_path / "out.las", source, color=False)
+        check_output(tmp_path / "out.las", source, Additions())
 
 
 def test_external_waveforms_follow_the_copy_and_overwrite_no_others(tmp_path):
@@ -162,7 +163,7 @@ def test_external_waveforms_follow_the_copy_and_overwrite_no_others(tmp_path):
     assert (tmp_path / "out.wdp").read_bytes() == (tmp_path / "in.wdp").read_bytes() == WAVES
     (tmp_path / "other.wdp").write_bytes(b"another flight")
     with pytest.raises(FileError, match=r"other\.wdp: holds other waveforms"):
-        check_output(tmp_path / "other.las", source, color=False)
+        check_output(tmp_path / "other.las", source, Additions())
 
 
 def test_an_index_that_lastools_appended_is_still_found(tmp_path):
@@ -217,7 +218,7 @@ def test_copc_keeps_a_working_index(tmp_path, monkeypatch, name, color):
         with laspy.CopcReader.open(path) as reader:
             return [np.asarray(reader.query(level=level)[dimension]).tolist() for level in range(3)]
 
-    monkeypatch.setattr(_write, "CHUNK", 9)
+    monkeypatch.setattr(_las_output, "CHUNK", 9)
     save_copc(tmp_path / "in.laz")
     before = levels(tmp_path / "in.laz", "X")
     labels = label(tmp_path / "in.laz", tmp_path / name, color=color).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mmc_gpu import datasets
-from mmc_gpu.io import FileError, _write, read_points, write_labels, write_segments
+from mmc_gpu.io import FileError, _las_output, read_points, write_labels, write_segments
 from mmc_gpu.io._safety import replacing
 
 laspy = pytest.importorskip("laspy")
@@ -44,7 +44,7 @@ def records(cloud):
 @pytest.mark.parametrize("point_format", [0, 1, 3, 6, 8])
 @pytest.mark.parametrize(("suffix", "color"), [(".las", False), (".laz", False), (".laz", True)])
 def test_las_output_is_the_input_bit_for_bit_plus_labels(tmp_path, monkeypatch, point_format, suffix, color):
-    monkeypatch.setattr(_write, "CHUNK", 128)
+    monkeypatch.setattr(_las_output, "CHUNK", 128)
     before = busy_las(tmp_path / "in.laz", point_format)
     write_labels(tmp_path / f"out{suffix}", before.xyz, LABELS, source=tmp_path / "in.laz", color=color)
     after = laspy.read(tmp_path / f"out{suffix}")

@@ -1,7 +1,7 @@
 """The ground and the objects through the command, into every kind of file."""
 
-import csv
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import pytest
 from mmc_gpu import MultiManifoldClustering
 from mmc_gpu.cli import main
 from mmc_gpu.io import FileError, read_points, write_labels
+from tests.io.samples import rows_of
 from tests.objects.scenes import flown, rolling, street
 
 laspy, pyogrio, pyproj, shapely = map(pytest.importorskip, ["laspy", "pyogrio", "pyproj", "shapely"])
@@ -43,11 +44,6 @@ def run(tmp_path, monkeypatch, capsys):
         return status, dict(re.split(r"\s\s+", line, maxsplit=1) for line in out.splitlines()), err
 
     return run
-
-
-def rows_of(path):
-    with open(path, newline="") as stream:
-        return list(csv.DictReader(stream))
 
 
 def test_a_copy_gets_what_the_model_has_and_keeps_its_classes(run):
@@ -117,9 +113,7 @@ def test_heights_are_in_the_unit_of_z(run):
 def test_other_formats_hold_them_and_read_back_as_points(run, output):
     assert run(f"-o {output} --objects")[0] == 0
     np.testing.assert_allclose(read_points(output), X, atol=1e-3, rtol=0)
-    with open(output, "rb") as stream:
-        content = stream.read()
-    assert all(name.encode() in content for name in NAMES)
+    assert all(name.encode() in Path(output).read_bytes() for name in NAMES)
 
 
 @pytest.mark.parametrize(

@@ -12,32 +12,12 @@ from mmc_gpu import datasets
 from mmc_gpu.cli import main
 from mmc_gpu.io import FileError, read_points, write_labels
 from tests.shapes import scenes
+from tests.tiling.town import POINTS, QUARTER, TRUTH, run
 
 tiled = pytest.importorskip("mmc_gpu.distributed", exc_type=ImportError)
 dask_array, distributed, laspy, pyproj = map(
     pytest.importorskip, ["dask.array", "distributed", "laspy", "pyproj"]
 )
-
-PIECE = 20_000
-POINTS, TRUTH = datasets.town(125_000)
-QUARTER = (POINTS[:, :2] > np.median(POINTS[:, :2], axis=0)) @ [1, 2]  # the cuts cross at the middle house
-ORDER = np.argsort(QUARTER, kind="stable")
-POINTS, TRUTH, QUARTER = POINTS[ORDER], TRUTH[ORDER], QUARTER[ORDER]
-
-
-@pytest.fixture(scope="module")
-def client():
-    workers = tiled.LocalWorkers(2, "3GiB")
-    with workers.start("cpu") as cluster, distributed.Client(cluster, set_as_default=False) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def survey(tmp_path_factory):
-    paths = [tmp_path_factory.mktemp("survey") / name for name in ("a.laz", "b.laz", "c.las", "d.laz")]
-    for quarter, path in enumerate(paths):
-        write_labels(path, POINTS[quarter == QUARTER], TRUTH[quarter == QUARTER] * 0)
-    return paths
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +33,6 @@ def small(tmp_path):
     for name, half in zip(("a.laz", "b.laz"), np.split(points, 2), strict=True):
         write_labels(tmp_path / name, half, np.zeros(len(half)))
     return [tmp_path / "a.laz", tmp_path / "b.laz"]
-
-
-def run(client, inputs, folder, **options):
-    return tiled.cluster_files(inputs, folder, client=client, device="cpu", **{"piece_size": PIECE} | options)
 
 
 def labels_in(folder):
@@ -271,6 +247,7 @@ def test_a_roof_that_straddles_files_is_one_row_and_one_polygon(client, survey, 
     assert len(outlines) == len(named) == (table["dimension"] != 1).sum()
 
     roofs = table[(table["shape"] == "plane") & (table["slope"] < 60) & (table["size"] > 300)]
+    roofs = roofs[roofs["label"] > 0]  # the ground is flat for its size
     straddling, errors = [row for row in roofs if np.ptp(QUARTER[labels == row["label"]])], []
     assert len(straddling) >= 5
     for row in straddling:

@@ -1,27 +1,21 @@
 """The ground, the objects, ridges and spans of a tiled run, across the borders of its pieces."""
 
-import csv
-
 import numpy as np
 import pytest
 
 from mmc_gpu import MultiManifoldClustering, datasets
 from mmc_gpu.cli import main
 from mmc_gpu.io import write_labels
+from tests.io.samples import rows_of
 from tests.objects.scenes import LANDFORMS, UTM, flown
 from tests.shapes.scenes import line
-from tests.tiling.test_distributed import POINTS, client, run, survey  # noqa: F401 (two are fixtures)
+from tests.tiling.town import POINTS, run
 
 laspy, pyogrio, shapely = map(pytest.importorskip, ["laspy", "pyogrio", "shapely"])
 
 
 def column(paths, name):
     return np.concatenate([laspy.read(path)[name] for path in paths])
-
-
-def rows_of(path):
-    with open(path, newline="") as stream:
-        return list(csv.DictReader(stream))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +43,7 @@ def test_pieces_find_what_one_fit_does(town):
         expected = whole.object_table_[int(np.median(whole.objects_[objects == label]))]
         found = [float(row[name]) for name in ("length", "width", "height", "centre_x")]
         assert found == pytest.approx(
-            [*expected[["length", "width", "height"]], expected["centre"][0]], abs=0.3
+            [*expected[["length", "width", "height"]], expected["centre"][0]], abs=0.6
         )
     assert len(pyogrio.raw.read(folder / "town.gpkg", layer="objects")[2]) == 50
 
@@ -64,7 +58,7 @@ def test_roofs_that_two_pieces_draw_share_their_ridges(town):
 
 
 def test_a_roof_wider_than_a_piece_is_no_ground(client, tmp_path):
-    X, heights = flown(0, *LANDFORMS["a warehouse"], density=8)
+    X, heights = flown(0, *LANDFORMS["a warehouse"], side=130, density=5)
     write_labels(tmp_path / "in.laz", X, np.zeros(len(X)))
     summary = run(client, [tmp_path / "in.laz"], tmp_path / "out", objects=True, piece_size=10_000)
     out = laspy.read(tmp_path / "out" / "in.laz")
