@@ -1,4 +1,4 @@
-"""What the table and the outlines add to the time of a fit: python -m benchmarks.shapes [POINTS]"""
+"""What shapes, outlines, the ground and objects add to a fit: python -m benchmarks.shapes [POINTS]"""
 
 import sys
 import time
@@ -12,7 +12,8 @@ from benchmarks import peers
 from mmc_gpu import datasets
 
 RUNS = 5
-ATTRIBUTES = ("segments_", "outlines_", "normals_")  # each builds on those before it
+# Each builds on those before it.
+ATTRIBUTES = ("segments_", "outlines_", "normals_", "ground_", "objects_", "object_table_")
 
 
 def seconds(step: Callable[[], object]) -> float:

@@ -26,6 +26,8 @@ from mmc_gpu._objects.fitted import scan_of
 from mmc_gpu._objects.ground import Ground, Scan, find_ground
 from mmc_gpu._objects.grouping import find_objects
 from mmc_gpu._objects.inventory import list_objects, tally_objects
+from mmc_gpu._objects.parts import find_solids
+from mmc_gpu._objects.plan import choose_cells
 from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
 from mmc_gpu._ranking import rank_by_size
@@ -291,7 +293,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
     @_on_demand
     def object_table_(self, backend: Backend) -> np.ndarray:
         scan, cloud = self._scan, self._cloud
-        by_point = scan.points, self._ground.heights, scan.faces >= 0, cloud.copies(backend)
+        by_point = (
+            scan.points,
+            self._ground.heights,
+            find_solids(backend, scan, self._ground) >= 0,
+            cloud.copies(backend),
+        )
         tallies = tally_objects(backend, *by_point, *self._objects)
         return list_objects(tallies, backend.to_host(cloud.centre), cloud.scale)
 
@@ -302,7 +309,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
 
     @_on_demand
     def _ground(self, backend: Backend) -> Ground:
-        return find_ground(backend, self._scan)
+        return find_ground(backend, self._scan, *choose_cells(backend, self._scan.points))
 
     @_on_demand
     def _objects(self, backend: Backend) -> tuple[Array, int]:

@@ -1,6 +1,9 @@
 """The tuning constants for the ground and the objects. Lengths are in plan cells, so no unit is assumed."""
 
 CROWD = 3.0  # points to a plan cell
+NOISIEST = 0.18  # the ground's noise from which cells are widened. Rough, thinly scanned land has up to 0.15.
+# The noise up to which a face can be ground, and up to which it is solid. A forest can be a thick face.
+SMOOTH, SOLID = 0.25, 1.5
 
 # A step is what the slopes at both ends of a link leave unexplained.
 STEEPEST = 1.0  # the slope from which terrain is a wall
@@ -18,6 +21,7 @@ SUNKEN = 0.4  # depth over width, on all four lines, of a false echo
 
 # How far above the terrain a ground point may lie: in deviations of the noise, in cells, and per slope
 NOISY, COARSE, SLOPING = 1.5, 0.11, 0.38
+VOUCHED = 2.0  # times that noise, on a face that is mostly ground
 BELOW = 3.0  # it may lie this many times as far below
 
 # Objects

@@ -11,7 +11,8 @@ from mmc_gpu._objects.ground import Scan
 
 def scan_of(backend: Backend, model: Model, cloud: Cloud) -> Scan:
     """Its faces are those that were found, whatever count was asked for. Only an atlas has any."""
+    xp = backend.xp
     if not isinstance(model, AtlasModel):
-        return Scan(cloud.points, backend.xp.full(len(cloud.points), -1, "int32"), 1, 0.0)
-    faces = model.cut(backend, None).astype("int32", copy=False)
-    return Scan(cloud.points, faces, len(model.segments), model.settings["noise"] / cloud.scale)
+        return Scan(cloud.points, xp.full(len(cloud.points), -1, xp.int32), xp.zeros(1))
+    faces = model.cut(backend, None).astype(xp.int32, copy=False)
+    return Scan(cloud.points, faces, xp.sqrt(model.segments.column("noise")))

@@ -5,57 +5,88 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._objects import constants as c
 from mmc_gpu._objects.peeling import Poll, count_poll, is_carried, peel
-from mmc_gpu._objects.plan import DIRECTIONS, Bins, Plan, choose_cells, draw_plan
+from mmc_gpu._objects.plan import DIRECTIONS, Bins, Plan, cells_of, draw_plan
 from mmc_gpu._objects.profiles import Profiles, offset, trace
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu.kernels.programs import Team, floats, items, program, routine
 
 LEVEL, TO_EAST, TO_NORTH = range(3)  # a plane's height at its cell's site, and its slopes
 STIFF = 0.01  # of the neighbours' spread: levels a plane across neighbours that lie in a row
+PROBES, TYPICAL = 4096, 0.45  # cells that give the noise; their median residual, in its deviations
+COARSER = 2, 4, 8, 16, 32  # times the side, in turn
 ADJACENT = 4.0  # a squared distance that takes in the cells around a point
 
 
 class Scan(NamedTuple):
     points: Array  # with z up, and in a space-filling order
     faces: Array  # each point's curve or surface, or -1
-    face_count: int
-    noise: float  # the standard deviation about those
+    noises: Array  # the standard deviation about each of those
+
+    def faces_within(self, backend: Backend, noise: float) -> Array:
+        """The same, with any rougher face as clutter."""
+        return backend.xp.where(self.noises[self.faces] < noise, self.faces, -1)
 
 
 class Ground(NamedTuple):
     is_ground: Array
     heights: Array  # in the units of the points
-    side: float
+    side: float  # of a plan cell
     cells: Bins
 
 
-def find_ground(backend: Backend, scan: Scan, cells: tuple[float, Bins] | None = None) -> Ground:
+class Terrain(NamedTuple):
+    plan: Plan
+    faces: Array  # of each point, if it is smooth enough to be ground
+    profiles: Profiles
+    planes: Array
+    noise: float
+
+
+def find_ground(backend: Backend, scan: Scan, side: float, cells: Bins) -> Ground:
+    """From the cells that hold a crowd."""
     xp, points = backend.xp, scan.points
-    side, bins = cells or choose_cells(backend, points, scan.noise)
-    plan = draw_plan(backend, points, side, bins)
-    profiles, planes = peel(backend, plan, scan.faces, scan.face_count), xp.empty((len(plan.sites), 3))
+    plan, faces, profiles, planes, noise = _quiet_terrain(backend, scan, side, cells)
+    is_ground, heights = xp.empty(len(points), bool), xp.empty(len(points))
+    poll = Poll.among(backend, faces, len(scan.noises))
+    backend.run(_measure, points, plan, profiles, planes, noise, poll, is_ground, heights)
+    # The planes pass through each cell's lowest point, which lies low by chance.
+    heights -= (heights * is_ground).sum() / xp.maximum(is_ground.sum(), 1)
+    return Ground(is_ground, heights, plan.side, Bins(plan.cells, plan.lows))
+
+
+def _quiet_terrain(backend: Backend, scan: Scan, side: float, cells: Bins) -> Terrain:
+    """A dense scan's noise looks like steps, so it gets wider cells. Rough land is no quieter in those."""
+    terrain = finest = _terrain(backend, scan, side, cells)
+    for factor in COARSER:
+        if terrain.noise < c.NOISIEST:
+            break
+        cells = cells_of(backend, scan.points, factor * side, every=factor**2)
+        terrain = _terrain(backend, scan, factor * side, cells)
+    return terrain if terrain.noise < c.NOISIEST else finest
+
+
+def _terrain(backend: Backend, scan: Scan, side: float, cells: Bins) -> Terrain:
+    xp, plan = backend.xp, draw_plan(backend, scan.points, side, cells)
+    faces, planes = scan.faces_within(backend, c.SMOOTH * side), xp.empty((len(plan.sites), 3))
+    profiles = peel(backend, plan, faces, len(scan.noises))
     backend.run(_fit_planes, plan, profiles, planes)
     if len(lost := xp.flatnonzero(xp.isinf(planes[:, LEVEL]))):  # no line of theirs meets the ground
         kept = plan.sites[profiles.is_kept]
         nearest = build_index(backend, kept[:, :2]).query(plan.sites[lost, :2], 1)[0]
         planes[lost, LEVEL] = kept[nearest[:, 0], 2]
-    is_ground, heights = xp.empty(len(points), bool), xp.empty(len(points))
-    backend.run(
-        _measure,
-        scan,
-        plan,
-        profiles,
-        planes,
-        Poll.among(backend, scan.faces, scan.face_count),
-        is_ground,
-        heights,
-    )
-    # The planes pass through each cell's lowest point, which lies low by chance.
-    heights -= heights @ is_ground / xp.maximum(is_ground.sum(), 1)
-    return Ground(is_ground, heights, side, bins)
+    return Terrain(plan, faces, profiles, planes, _noise(backend, plan, profiles, planes))
+
+
+def _noise(backend: Backend, plan: Plan, profiles: Profiles, planes: Array) -> float:
+    """The ground's own, in cells. That of the faces would not do, since a forest can be a thick one."""
+    kept = backend.xp.flatnonzero(profiles.is_kept)
+    kept = kept[:: -(-len(kept) // PROBES)]
+    return float(np.median(np.abs(backend.to_host(plan.sites[kept, 2] - planes[kept, LEVEL])))) / TYPICAL
 
 
 @program
@@ -91,33 +122,33 @@ def _fit_plane(sites: Array, cell: int, is_kept: bool, near: Array, plane: Array
 @program
 def _measure(
     team: Team,
-    scan: Scan,
+    points: Array,
     plan: Plan,
     profiles: Profiles,
     planes: Array,
+    noise: float,
     poll: Poll,
     is_ground: Array,
     heights: Array,
 ) -> None:
     """A face is ground or not as most of it is, so the foot of a wall is not, and the brink of a cliff is."""
-    for point in items(team, len(heights)):
+    for point in items(team, len(points)):
         site, plane = plan.sites[plan.cells[point]], planes[plan.cells[point]]
-        east, north, up = _from_site(scan.points[point], site, plan.side)
+        east, north, up = _from_site(points[point], site, plan.side)
         height = up + site[2] - plane[LEVEL] - plane[TO_EAST] * east - plane[TO_NORTH] * north
-        tolerance = _tolerance(plane, scan.noise / plan.side)
+        tolerance = _tolerance(plane, noise)
         heights[point], is_ground[point] = height * plan.side, -c.BELOW * tolerance < height < tolerance
-        poll.ayes[point] = scan.faces[point] if is_ground[point] else -1
+        poll.ayes[point] = poll.faces[point] if is_ground[point] else -1
     count_poll(team, poll)
-    for point in items(team, len(heights)):
-        face, cell = scan.faces[point], plan.cells[point]
+    for point in items(team, len(points)):
+        face, cell, own = poll.faces[point], plan.cells[point], heights[point] / plan.side
         if face >= 0 and not is_carried(poll, face):
             is_ground[point] = False
-        elif face >= 0 and abs(heights[point]) > c.NOISY * scan.noise + c.COARSE * plan.side:
-            least = plan.side * _height_over_neighbors(scan.points[point], plan, profiles, cell)
-            least = least if abs(least) < abs(heights[point]) else heights[point]
-            # The face has vouched for its noise once more.
-            if abs(least) < plan.side * _tolerance(planes[cell], 2 * scan.noise / plan.side):
-                heights[point], is_ground[point] = least, True
+        elif face >= 0 and abs(own) > c.NOISY * noise + c.COARSE:
+            least = _height_over_neighbors(points[point], plan, profiles, cell)
+            least = least if abs(least) < abs(own) else own
+            if abs(least) < _tolerance(planes[cell], c.VOUCHED * noise):
+                heights[point], is_ground[point] = least * plan.side, True
 
 
 @routine

@@ -35,6 +35,11 @@ class Parts(NamedTuple):
     borders: Pairs
 
 
+def find_solids(backend: Backend, scan: Scan, ground: Ground) -> Array:
+    """Each point's face, or -1 for foliage."""
+    return scan.faces_within(backend, c.SOLID * ground.side)
+
+
 def find_parts(backend: Backend, scan: Scan, ground: Ground) -> Parts | None:
     """None if nothing stands on the ground."""
     xp, points, cells = backend.xp, scan.points, ground.cells
@@ -42,10 +47,10 @@ def find_parts(backend: Backend, scan: Scan, ground: Ground) -> Parts | None:
     owners, lows = sort_into_bins(backend, above, whole_steps(backend, points[:, 2] / ground.side), points)
     if not (count := len(lows)):
         return None
-    marks, is_lowest = points.take(lows, axis=0), cells.lows.take(cells.owners.take(lows)) == lows
+    marks, is_lowest = points.take(lows, axis=0), owners[cells.lows[cells.owners[lows]]] == xp.arange(count)
     near, squared = nearest(backend, tree_over(backend, marks), marks, min(c.NEIGHBORS + 1, count))
     voxels = Voxels(
-        scan.faces.take(lows),
+        find_solids(backend, scan, ground).take(lows),
         xp.minimum(ground.heights.take(lows) / ground.side, HIGHEST),
         xp.where(is_lowest[:, None], whole_steps(backend, marks[:, :2] / ground.side), -1),
         xp.empty((count, near.shape[1] - 1 + DIRECTIONS), xp.int32),

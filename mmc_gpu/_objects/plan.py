@@ -45,9 +45,9 @@ def draw_plan(backend: Backend, points: Array, side: float, bins: Bins) -> Plan:
     return Plan(side, *bins, sites, orders.ravel().astype(xp.int32), lines, starts)
 
 
-def choose_cells(backend: Backend, points: Array, least: float) -> tuple[float, Bins]:
+def choose_cells(backend: Backend, points: Array) -> tuple[float, Bins]:
     """The side at which a cell holds the crowd, and those cells. The points are about two units across."""
-    side, found = max(math.sqrt(8 * CROWD / len(points)), least), None
+    side, found = math.sqrt(8 * CROWD / len(points)), None
     for _ in range(TRIALS):
         bins = cells_of(backend, points, side)
         if found and side < found[0] and len(bins.lows) < (1 + CLOSE / 2) * len(found[1].lows):
@@ -55,14 +55,14 @@ def choose_cells(backend: Backend, points: Array, least: float) -> tuple[float, 
         found, shortfall = (side, bins), CROWD * len(bins.lows) / len(points)
         if abs(shortfall - 1) < CLOSE:
             break
-        side = max(side * shortfall**0.55, least)  # not the root, since a wider cell also joins lone points
+        side *= shortfall**0.55  # not the root, since a wider cell also joins lone points
     assert found
     return found
 
 
-def cells_of(backend: Backend, points: Array, side: float) -> Bins:
+def cells_of(backend: Backend, points: Array, side: float, every: int = 1) -> Bins:
     east, north = (whole_steps(backend, points[:, axis] / side) for axis in range(2))
-    return sort_into_bins(backend, east, north, points)
+    return sort_into_bins(backend, east, north, points, every)
 
 
 def whole_steps(backend: Backend, values: Array) -> Array:
@@ -70,11 +70,16 @@ def whole_steps(backend: Backend, values: Array) -> Array:
     return (backend.xp.clip(values, -FARTHEST, FARTHEST - 1) + FARTHEST).astype("int32")
 
 
-def sort_into_bins(backend: Backend, firsts: Array, seconds: Array, points: Array) -> Bins:
-    """A bin for each pair of numbers. A point whose first is negative is in none."""
+def sort_into_bins(backend: Backend, firsts: Array, seconds: Array, points: Array, every: int = 1) -> Bins:
+    """A bin for each pair of numbers. A point whose first is negative is in none.
+
+    Only `every` so many points compete to be the lowest, in a bin that has any of those.
+    """
     xp, n = backend.xp, len(points)
     owners, lows, places = xp.empty(n, xp.int32), xp.empty(n, xp.int32), xp.empty(n, xp.int32)
-    backend.run(_bin, firsts, seconds, points, *xp.empty((2, n + n // 4 + 1), xp.int64), places, owners, lows)
+    backend.run(
+        _bin, firsts, seconds, points, every, *xp.empty((2, n + n // 4 + 1), xp.int64), places, owners, lows
+    )
     return Bins(owners, lows[: int(places[n - 1])].copy())
 
 
@@ -84,6 +89,7 @@ def _bin(
     firsts: Array,
     seconds: Array,
     points: Array,
+    every: int,
     table: Array,
     lowest: Array,
     places: Array,
@@ -95,7 +101,7 @@ def _bin(
     for point in items(team, len(points)):
         owners[point] = slot_for(table, firsts[point], seconds[point]) if firsts[point] >= 0 else -1
         if owners[point] >= 0:
-            atomic_min(lowest, owners[point], key_of(points[point, 2], point))
+            atomic_min(lowest, owners[point], key_of(math.inf if point % every else points[point, 2], point))
     for point in items(team, len(points)):
         if owners[point] >= 0:
             owners[point] = lowest[owners[point]] & LOW

@@ -13,10 +13,11 @@ from mmc_gpu._arrays.groups import compact
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.select import select_backend
 from mmc_gpu._cloud.prepare import prepare
-from mmc_gpu._objects.ground import Ground, Scan, find_ground
+from mmc_gpu._objects.ground import Scan, find_ground
 from mmc_gpu._objects.grouping import find_objects
 from mmc_gpu._objects.inventory import RECORD, SIZE, SUMS, Tallies, list_objects, pool_tallies, tally_objects
-from mmc_gpu._objects.plan import Bins, cells_of, choose_cells
+from mmc_gpu._objects.parts import find_solids
+from mmc_gpu._objects.plan import cells_of, choose_cells
 from mmc_gpu.distributed._pieces import HIGH, LOW
 from mmc_gpu.distributed._store import Store
 from mmc_gpu.distributed._votes import global_labels, of_runs
@@ -25,7 +26,7 @@ from mmc_gpu.distributed._workers import whole_worker
 KIND = "object-"  # before the names of the files that clusters have too
 COARSE = 4  # plan cells across one that lends its lowest point
 SIGHT = 2.0  # how far a piece sees those, in its own widths
-STANDING = np.dtype([("height", "f4"), ("is_ground", "?")])
+STANDING = np.dtype([("height", "f4"), ("is_ground", "?"), ("is_solid", "?")])
 
 
 def keep_scan(store: Store, piece: int, model: Any, points: np.ndarray, is_own: np.ndarray) -> None:
@@ -33,11 +34,11 @@ def keep_scan(store: Store, piece: int, model: Any, points: np.ndarray, is_own: 
     cloud = model._cloud
     with model._own_backend() as backend:
         scan = model._scan
-        side = choose_cells(backend, scan.points, scan.noise)[0]
+        side = choose_cells(backend, scan.points)[0]
         lows = backend.to_host(cloud.rows[cells_of(backend, scan.points, COARSE * side).lows])
         store.save(f"faces-{piece}", backend.to_host(scan.faces.take(cloud.inverse)))
+        store.save(f"scales-{piece}", np.r_[side, backend.to_host(scan.noises)] * cloud.scale)
     store.save(f"lows-{piece}", points[lows[is_own[lows]]])
-    store.save(f"scales-{piece}", np.array([side, scan.noise]) * cloud.scale)
 
 
 def find(store: Store, piece: int, runs: np.ndarray, device: str, has_objects: bool) -> int:
@@ -55,33 +56,22 @@ def find(store: Store, piece: int, runs: np.ndarray, device: str, has_objects: b
 def _found(
     store: Store, piece: int, points: np.ndarray, device: str, has_objects: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    faces, standing, objects = (
-        store.load(f"faces-{piece}"),
-        np.empty(len(points), STANDING),
-        np.empty(0, "i4"),
-    )
+    standing, objects = np.empty(len(points), STANDING), np.empty(0, np.int32)
     with select_backend(device) as backend:
         xp, cloud = backend.xp, prepare(backend, points)
-        side, noise = (store.load(f"scales-{piece}") / cloud.scale).tolist()
-        own = Scan(cloud.points, xp.asarray(faces)[cloud.rows], int(faces.max()) + 2, noise)
+        scales, n = store.load(f"scales-{piece}") / cloud.scale, len(cloud.points)
+        own = Scan(cloud.points, xp.asarray(store.load(f"faces-{piece}"))[cloud.rows], xp.asarray(scales[1:]))
         lows = (xp.asarray(_lows_around(store, piece, points)) - cloud.centre) / cloud.scale
-        wider = own._replace(
-            points=xp.concatenate([own.points, lows]),
-            faces=xp.concatenate([own.faces, xp.full(len(lows), -1, "i4")]),
-        )
-        ground, n = (
-            find_ground(backend, wider, (side, cells_of(backend, wider.points, side))),
-            len(own.points),
-        )
-        standing["height"] = backend.to_host(ground.heights.take(cloud.inverse)) * cloud.scale
-        standing["is_ground"] = backend.to_host(ground.is_ground.take(cloud.inverse))
+        wider, side = xp.concatenate([own.points, lows]), float(scales[0])
+        faces = xp.concatenate([own.faces, xp.full(len(lows), -1, xp.int32)])
+        ground = find_ground(backend, Scan(wider, faces, own.noises), side, cells_of(backend, wider, side))
+        by_point = ground.heights * cloud.scale, ground.is_ground, find_solids(backend, own, ground) >= 0
+        for name, values in zip(("height", "is_ground", "is_solid"), by_point, strict=True):
+            standing[name] = backend.to_host(values.take(cloud.inverse))
         if has_objects:
-            ground = Ground(
-                ground.is_ground[:n], ground.heights[:n], side, Bins(ground.cells[0][:n], ground.cells[1])
-            )
-            objects = backend.to_host(
-                compact(backend, find_objects(backend, own, ground))[1].take(cloud.inverse)
-            )
+            ground.is_ground[n:] = True  # so that what was borrowed is in no object
+            found = find_objects(backend, Scan(wider, faces, own.noises), ground)[:n]
+            objects = backend.to_host(compact(backend, found)[1].take(cloud.inverse))
     return standing, objects
 
 
@@ -98,7 +88,7 @@ def _lows_around(store: Store, piece: int, points: np.ndarray) -> np.ndarray:
 def gather(store: Store, chunk: int, length: int) -> int:
     """Give each row what its owner found. Returns how many are ground."""
     if not store.has(f"stands-{chunk}"):
-        rows, own = store.load(f"rows-{chunk}"), np.full(length, np.array((np.nan, False), STANDING))
+        rows, own = store.load(f"rows-{chunk}"), np.full(length, np.array((np.nan, False, False), STANDING))
         found = of_runs(store, chunk, lambda piece, part: store.load(f"standing-{piece}", part), STANDING)
         own[rows[rows >= 0]] = found[rows >= 0]
         store.save(f"stands-{chunk}", own)
@@ -112,8 +102,13 @@ def tally(store: Store, piece: int, runs: np.ndarray) -> None:
     table, labels = np.empty(0, RECORD), global_labels(store, piece, KIND)
     if len(labels) and len(own := np.flatnonzero((store.gather("rows", runs) >= 0) & (labels >= 0))):
         ids, owners = np.unique(labels[own], return_inverse=True)
-        heights, faces = store.load(f"standing-{piece}", own)["height"], store.load(f"faces-{piece}", own)
-        by_point = store.gather("routed", runs)[own], heights, faces >= 0, np.ones(len(own))
+        standing = store.load(f"standing-{piece}", own)
+        by_point = (
+            store.gather("routed", runs)[own],
+            standing["height"],
+            standing["is_solid"],
+            np.ones(len(own)),
+        )
         sums, reaches = tally_objects(CpuBackend(), *by_point, owners.astype(np.int32), len(ids))
         is_whole = sums[:, SIZE] == store.load(f"{KIND}cluster-sizes", ids)
         table = _listed(ids[is_whole], Tallies(sums[is_whole], reaches[is_whole]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmc_gpu import MultiManifoldClustering, datasets
-from tests.objects.scenes import LANDFORMS, NOISE, UTM, flown, rolling, village
+from tests.objects.scenes import LANDFORMS, NOISE, UTM, box, flown, level, rolling, village
 
 
 def fitted(X, **options):
@@ -36,6 +36,22 @@ def test_heights_are_above_the_ground_that_is_hidden(name):
 def test_no_density_is_assumed(density):
     X, heights = flown(0, rolling, village, side=70, density=density)
     assert np.mean(fitted(X).ground_ == (heights == 0)) > 0.995
+
+
+@pytest.mark.parametrize("density", [1000, 10_000])
+def test_noise_that_is_wider_than_the_spacing_is_not_taken_for_steps(density):
+    side = (60_000 / density) ** 0.5
+    X, heights = flown(0, rolling, lambda x, y, rng: 1.5 * box(x, y, 0, 0, side / 5, side / 4), side, density)
+    assert np.mean(fitted(X).ground_ == (heights == 0)) > 0.995
+
+
+def test_a_thinly_scanned_forest_is_no_noisy_ground():
+    def canopy(x, y, rng):
+        return (rng.random(len(x)) < 0.9) * abs(rng.normal(14, 5, len(x)))
+
+    X, heights = flown(0, level, canopy, side=200, density=1)
+    is_ground = fitted(X).ground_
+    assert is_ground[heights == 0].mean() > 0.98 and is_ground[heights > 1].mean() < 0.002
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1 / 0.3048, 1000])
