@@ -17,6 +17,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from unittest import mock
 import numpy as np
 
 import mmc_gpu
+from benchmarks import shapes
 from benchmarks.neighbors import TOPICS, embeddings
 from mmc_gpu import datasets
 from mmc_gpu._backends.cuda import CudaBackend
@@ -35,6 +37,7 @@ ROOT = Path(__file__).parents[1]
 SCHEDULE = [(["first call"], 80), (["timings"], 90), (["embeddings"], 130), (["tests", "labels"], 280)]
 COMPARED_POINTS = 20_000
 TIMED_POINTS, EMBEDDED_POINTS = (10**5, 10**6, 10**7), (10**5, 10**6)
+ON_DEVICE = [name for name in shapes.ATTRIBUTES if name != "outlines_"]  # which need Shapely
 AGREEMENT = 0.995  # the processors round sums differently, which may move a few points at a crossing
 
 
@@ -111,6 +114,11 @@ def _time_fit(name: str, X: np.ndarray, truth: np.ndarray, n_clusters: int | Non
     memory = pool.total_bytes() / 2**30
     print(f"{name}, {len(X):,} points: {seconds:.3f} s, {memory:.2f} GiB pooled, accuracy {accuracy:.4f}")
     print("    " + ", ".join(f"{stage} {spent:.3f}" for stage, spent in model.timings_.items()))
+    if n_clusters is None and len(X) <= 10**6:
+        for _ in range(2):  # the first compiles
+            model.fit(points)
+            spans = [f"{name} {shapes.seconds(partial(getattr, model, name)):.3f}" for name in ON_DEVICE]
+        print("    " + ", ".join(spans))
     kernels, wall = _time_kernels(model, points)
     print(f"    busy in our kernels for {kernels.total():.1f} of {wall:.1f} ms; libraries' are not timed")
     print("    " + ", ".join(f"{name} {spent:.2f}" for name, spent in kernels.most_common()))

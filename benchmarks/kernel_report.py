@@ -106,10 +106,8 @@ def program_sources() -> dict[Callable[..., None], str]:
     with mock.patch.object(on_cpu, "_compiled", wraps=on_cpu._compiled) as compiled:
         town = MultiManifoldClustering(device="cpu").fit(datasets.town(3000)[0])
         town.cut(3), town.affinity_matrix_, town.normals_, town.predict(np.zeros((1, 3)))
-        (
-            MultiManifoldClustering(device="cpu").fit(datasets.make("sphere_line", 1000)[0]).segments_,
-            town.object_table_,
-        )
+        ball = MultiManifoldClustering(device="cpu").fit(datasets.make("sphere_line", 1000)[0])
+        ball.segments_, town.object_table_
         X = topics(600, 14)
         MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
         lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))

@@ -2,8 +2,8 @@
 
 CROWD = 3.0  # points to a plan cell
 NOISIEST = 0.18  # the ground's noise from which cells are widened. Rough, thinly scanned land has up to 0.15.
-# The noise up to which a face can be ground, and up to which it is solid. A forest can be a thick face.
-SMOOTH, SOLID = 0.25, 1.5
+# A face's noise: up to which it can be ground, be so in wider cells, and be solid. Scrub can be a thick face.
+SMOOTH, COHERENT, SOLID = 0.25, 0.4, 1.5
 
 # A step is what the slopes at both ends of a link leave unexplained.
 STEEPEST = 1.0  # the slope from which terrain is a wall

@@ -26,6 +26,11 @@ class Scan(NamedTuple):
     points: Array  # with z up, and in a space-filling order
     faces: Array  # each point's curve or surface, or -1
     noises: Array  # the standard deviation about each of those
+    borrowed: int = 0  # points at the end that only show the land around
+
+    @property
+    def own(self) -> int:
+        return len(self.points) - self.borrowed
 
     def faces_within(self, backend: Backend, noise: float) -> Array:
         """The same, with any rougher face as clutter."""
@@ -41,7 +46,6 @@ class Ground(NamedTuple):
 
 class Terrain(NamedTuple):
     plan: Plan
-    faces: Array  # of each point, if it is smooth enough to be ground
     profiles: Profiles
     planes: Array
     noise: float
@@ -50,12 +54,12 @@ class Terrain(NamedTuple):
 def find_ground(backend: Backend, scan: Scan, side: float, cells: Bins) -> Ground:
     """From the cells that hold a crowd."""
     xp, points = backend.xp, scan.points
-    plan, faces, profiles, planes, noise = _quiet_terrain(backend, scan, side, cells)
+    plan, profiles, planes, noise = _quiet_terrain(backend, scan, side, cells)
     is_ground, heights = xp.empty(len(points), bool), xp.empty(len(points))
-    poll = Poll.among(backend, faces, len(scan.noises))
+    poll = Poll.among(backend, scan.faces_within(backend, c.SMOOTH * plan.side), len(scan.noises))
     backend.run(_measure, points, plan, profiles, planes, noise, poll, is_ground, heights)
     # The planes pass through each cell's lowest point, which lies low by chance.
-    heights -= (heights * is_ground).sum() / xp.maximum(is_ground.sum(), 1)
+    heights -= (heights * is_ground)[: scan.own].sum() / xp.maximum(is_ground[: scan.own].sum(), 1)
     return Ground(is_ground, heights, plan.side, Bins(plan.cells, plan.lows))
 
 
@@ -72,19 +76,20 @@ def _quiet_terrain(backend: Backend, scan: Scan, side: float, cells: Bins) -> Te
 
 def _terrain(backend: Backend, scan: Scan, side: float, cells: Bins) -> Terrain:
     xp, plan = backend.xp, draw_plan(backend, scan.points, side, cells)
-    faces, planes = scan.faces_within(backend, c.SMOOTH * side), xp.empty((len(plan.sites), 3))
+    faces, planes = scan.faces_within(backend, c.COHERENT * side), xp.empty((len(plan.sites), 3))
     profiles = peel(backend, plan, faces, len(scan.noises))
     backend.run(_fit_planes, plan, profiles, planes)
     if len(lost := xp.flatnonzero(xp.isinf(planes[:, LEVEL]))):  # no line of theirs meets the ground
         kept = plan.sites[profiles.is_kept]
         nearest = build_index(backend, kept[:, :2]).query(plan.sites[lost, :2], 1)[0]
         planes[lost, LEVEL] = kept[nearest[:, 0], 2]
-    return Terrain(plan, faces, profiles, planes, _noise(backend, plan, profiles, planes))
+    return Terrain(plan, profiles, planes, _noise(backend, scan, plan, profiles, planes))
 
 
-def _noise(backend: Backend, plan: Plan, profiles: Profiles, planes: Array) -> float:
+def _noise(backend: Backend, scan: Scan, plan: Plan, profiles: Profiles, planes: Array) -> float:
     """The ground's own, in cells. That of the faces would not do, since a forest can be a thick one."""
-    kept = backend.xp.flatnonzero(profiles.is_kept)
+    if not len(kept := backend.xp.flatnonzero(profiles.is_kept & (plan.lows < scan.own))):
+        return 0.0
     kept = kept[:: -(-len(kept) // PROBES)]
     return float(np.median(np.abs(backend.to_host(plan.sites[kept, 2] - planes[kept, LEVEL])))) / TYPICAL
 

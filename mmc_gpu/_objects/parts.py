@@ -44,6 +44,7 @@ def find_parts(backend: Backend, scan: Scan, ground: Ground) -> Parts | None:
     """None if nothing stands on the ground."""
     xp, points, cells = backend.xp, scan.points, ground.cells
     above = xp.where(~ground.is_ground & (ground.heights > 0), cells.owners, -1)
+    above[scan.own :] = -1
     owners, lows = sort_into_bins(backend, above, whole_steps(backend, points[:, 2] / ground.side), points)
     if not (count := len(lows)):
         return None

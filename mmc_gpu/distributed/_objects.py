@@ -64,13 +64,13 @@ def _found(
         lows = (xp.asarray(_lows_around(store, piece, points)) - cloud.centre) / cloud.scale
         wider, side = xp.concatenate([own.points, lows]), float(scales[0])
         faces = xp.concatenate([own.faces, xp.full(len(lows), -1, xp.int32)])
-        ground = find_ground(backend, Scan(wider, faces, own.noises), side, cells_of(backend, wider, side))
+        scan = Scan(wider, faces, own.noises, len(lows))
+        ground = find_ground(backend, scan, side, cells_of(backend, wider, side))
         by_point = ground.heights * cloud.scale, ground.is_ground, find_solids(backend, own, ground) >= 0
         for name, values in zip(("height", "is_ground", "is_solid"), by_point, strict=True):
             standing[name] = backend.to_host(values.take(cloud.inverse))
         if has_objects:
-            ground.is_ground[n:] = True  # so that what was borrowed is in no object
-            found = find_objects(backend, Scan(wider, faces, own.noises), ground)[:n]
+            found = find_objects(backend, scan, ground)[:n]
             objects = backend.to_host(compact(backend, found)[1].take(cloud.inverse))
     return standing, objects
 
@@ -80,9 +80,12 @@ def _lows_around(store: Store, piece: int, points: np.ndarray) -> np.ndarray:
     margin = SIGHT * (high - low).max()
     low, high, cores = low - margin, high + margin, store.load("boxes")[0, :, :, :2]
     near = np.flatnonzero(((cores[:, LOW] <= high) & (cores[:, HIGH] >= low)).all(axis=1))
-    found = [store.load(f"lows-{other}") for other in near if other != piece and store.has(f"lows-{other}")]
-    lows = np.concatenate([points[:0], *found])
-    return lows[((lows[:, :2] >= low) & (lows[:, :2] <= high)).all(axis=1)]
+    found = [points[:0]]
+    for name in filter(store.has, (f"lows-{other}" for other in near if other != piece)):
+        lows = store.load(name)
+        lows = lows[((lows[:, :2] >= low) & (lows[:, :2] <= high)).all(axis=1)]
+        found.append(lows[:: 1 + len(lows) * len(near) // len(points)])  # a sparse piece sees many dense ones
+    return np.concatenate(found)
 
 
 def gather(store: Store, chunk: int, length: int) -> int:

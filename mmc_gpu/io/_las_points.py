@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 WITH_COLOR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats, and the same with RGB
 RGB_BYTES = 6
-UNCLASSIFIED, BARE_EARTH = 1, 2
+UNCLASSIFIED, BARE_EARTH, BUILDING = 1, 2, 6
 
 
 class LabelledPoints:
@@ -50,9 +50,9 @@ class LabelledPoints:
         return points
 
     def _set_classes(self, points: np.ndarray, results: Mapping[str, np.ndarray]) -> None:
-        """Other classes stay off the ground, and so do all of a point with no height, which was left out."""
+        """Classes such as water and road say more, and stay. So does that of a point that was left out."""
         field, mask = (points[:, 15], 0b11111) if self.format_id < 6 else (points[:, 16], 0xFF)
         classes, was_used = field & mask, np.isfinite(results.get(HEIGHT, 0))
         classes[(classes <= BARE_EARTH) & was_used] = UNCLASSIFIED
-        classes[results[GROUND].astype(bool)] = BARE_EARTH
+        classes[results[GROUND].astype(bool) & (classes <= BUILDING)] = BARE_EARTH
         field[:] = field & (0xFF ^ mask) | classes

@@ -38,7 +38,7 @@ def test_no_density_is_assumed(density):
     assert np.mean(fitted(X).ground_ == (heights == 0)) > 0.995
 
 
-@pytest.mark.parametrize("density", [1000, 10_000])
+@pytest.mark.parametrize("density", [130, 250, 1600, 10_000])
 def test_noise_that_is_wider_than_the_spacing_is_not_taken_for_steps(density):
     side = (60_000 / density) ** 0.5
     X, heights = flown(0, rolling, lambda x, y, rng: 1.5 * box(x, y, 0, 0, side / 5, side / 4), side, density)

@@ -7,7 +7,7 @@ from mmc_gpu import MultiManifoldClustering, datasets
 from mmc_gpu.cli import main
 from mmc_gpu.io import write_labels
 from tests.io.samples import rows_of
-from tests.objects.scenes import LANDFORMS, UTM, flown
+from tests.objects.scenes import LANDFORMS, UTM, flown, level
 from tests.shapes.scenes import line
 from tests.tiling.town import POINTS, run
 
@@ -65,6 +65,13 @@ def test_a_roof_wider_than_a_piece_is_no_ground(client, tmp_path):
     assert summary.pieces >= 8 and np.mean(out["Ground"] == (heights == 0)) > 0.995
     assert np.mean(out["ObjectID"][heights > 0] == 0) > 0.995
     assert np.quantile(abs(out["HeightAboveGround"] - heights), 0.99) < 0.3
+
+
+def test_a_piece_measures_the_noise_of_its_own_ground(client, tmp_path):
+    X = flown(0, level, lambda x, y, rng: 0, side=20, density=250)[0]
+    write_labels(tmp_path / "in.laz", X, np.zeros(len(X)))
+    summary = run(client, [tmp_path / "in.laz"], tmp_path / "out", ground=True, piece_size=8000)
+    assert summary.pieces >= 12 and summary.ground > 0.99 * len(X)
 
 
 def test_a_line_has_a_catenary_for_each_span_through_the_command(client, tmp_path):
