@@ -105,9 +105,9 @@ def program_sources() -> dict[Callable[..., None], str]:
     """Each program as CUDA source, for the arguments that small jobs on the CPU first give it."""
     with mock.patch.object(on_cpu, "_compiled", wraps=on_cpu._compiled) as compiled:
         town = MultiManifoldClustering(device="cpu").fit(datasets.town(3000)[0])
-        town.cut(3), town.affinity_matrix_, town.normals_, town.predict(np.zeros((1, 3)))
         ball = MultiManifoldClustering(device="cpu").fit(datasets.make("sphere_line", 1000)[0])
-        ball.segments_, town.object_table_
+        town.cut(3), town.affinity_matrix_, town.normals_, town.object_table_, ball.segments_
+        town.predict(np.zeros((1, 3)))
         X = topics(600, 14)
         MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
         lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))
