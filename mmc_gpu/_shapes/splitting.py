@@ -31,10 +31,11 @@ SLENDER, FEWEST_ON_PIPE = 6.0, 300  # its length over its thickness, and its poi
 def split_at_joints(backend: Backend, model: AtlasModel, cloud: Cloud, labels: Array) -> Array:
     """`labels` are the atlas's own, for a cloud in three dimensions with z up."""
     xp, segments = backend.xp, model.segments
-    votes = xp.zeros((len(segments), 2), xp.int64)
+    votes = xp.zeros((len(segments) + 1, 2), xp.int64)
     backend.run(_find_suspects, model.atlas.fits, model.atlas.labels, segments, votes)
-    if not len(suspects := xp.flatnonzero(votes.min(axis=1) > 0)):
+    if not int(votes[len(segments), 0]):
         return labels
+    suspects = xp.flatnonzero(votes.min(axis=1) > 0)
     numbers, unused = xp.full(len(segments) + 1, -1, xp.int32), len(segments)
     numbers[suspects] = xp.arange(len(suspects), dtype=xp.int32)
     inside = xp.flatnonzero(numbers[labels] >= 0)
@@ -57,7 +58,10 @@ def split_at_joints(backend: Backend, model: AtlasModel, cloud: Cloud, labels: A
 def _find_suspects(
     team: Team, fits: Records[Fit], labels: Array, segments: Records[Segment], votes: Array
 ) -> None:
-    """Both of a segment's votes come out positive if it is a curve that leaves its line, or a bent pipe."""
+    """Both of a segment's votes come out positive if it is a curve that leaves its line, or a bent pipe.
+
+    The last row gets the number of such segments.
+    """
     for row in items(team, len(fits)):
         segment, own, d = segments[labels[row]], votes[labels[row]], len(fits[row].variances)
         extent, normal = segment.extent, fits[row].chart.frame[d - 1]
@@ -69,6 +73,9 @@ def _find_suspects(
             if STRAY**2 * segment.noise < depth < extent.variances[0] / SLENDER**2:
                 atomic_add(own, 0, int(GRID * (WRAPS - dot(normal, extent.frame[d - 1]) ** 2)))
                 atomic_add(own, 1, int(GRID * (dot(normal, extent.frame[0]) ** 2 - SWERVES)))
+    for label in items(team, len(segments)):
+        if min(votes[label, 0], votes[label, 1]) > 0:
+            atomic_add(votes[len(segments)], 0, 1)
 
 
 def _normals(backend: Backend, model: AtlasModel, rows: Array) -> np.ndarray:
