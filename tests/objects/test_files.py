@@ -74,7 +74,7 @@ def test_classes_change_only_when_asked_and_only_where_the_ground_says_so(run, p
     assert run("-o out.laz --classify")[0] == 0
     before, after = laspy.read("in.laz"), laspy.read("out.laz")
     old, is_ground = np.array(before.classification), after["Ground"] == 1
-    expected = np.select([old > 6, is_ground, old <= 2], [old, 2, 1], old)  # water stays water
+    expected = np.select([old > 6, is_ground, old <= 2], [old.astype(int), 2, 1], old)  # water stays water
     assert np.array_equal(after.classification, expected)
     assert np.array_equal(after.key_point, before.key_point) and not is_ground[old == NOISE_CLASS].any()
     assert np.mean((is_ground == (HEIGHTS == 0))[old != NOISE_CLASS]) > 0.99
