@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 from sklearn.datasets import make_blobs
 
+from benchmarks import scans
 from mmc_gpu import MultiManifoldClustering, datasets
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.lloyd import lloyd
@@ -50,6 +51,7 @@ def topics(n: int, spread: float) -> np.ndarray:
 
 JOBS: dict[str, tuple[Callable[[], np.ndarray], dict[str, Any]]] = {
     "town, no count": (lambda: datasets.town(20_000)[0], {}),
+    "spinning scanner, no count": (lambda: scans.street(0, columns=640)[0], {}),
     "two spheres": (lambda: datasets.make("two_spheres", 20_000)[0], {"n_clusters": 2}),
     "the same by paths": (
         lambda: datasets.make("two_spheres", 5000)[0],
@@ -67,6 +69,7 @@ class Counts(NamedTuple):
     waits: int
     kernels: int
     phases: int
+    depth: int
     bytes_per_point: int
     long_sorts: int  # of at least as many keys as there are points
     libraries: dict[str, str]
@@ -80,6 +83,7 @@ def count(job: str, counts_traffic: bool = True) -> Counts:
 
         model.fit(cupy.asarray(X))
     asked = gpu.launches.total(), gpu.array_operations, gpu.synchronisations, len(gpu.kernels), gpu.phases
+    asked += (gpu.depths.total(),)
     return Counts(
         len(X), *asked, gpu.traffic // len(X), sum(size >= len(X) for size in gpu.sorts), model.libraries_
     )
@@ -94,6 +98,7 @@ def job_rows() -> Iterable[tuple[object, ...]]:
         "waits",
         "kernels",
         "phases",
+        "depth",
         "B per point",
         "long sorts",
     )

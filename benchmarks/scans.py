@@ -78,6 +78,20 @@ def hall(seed: int, rows: int = 24, columns: int = 1100, noise: float = 0.008) -
     return labelled([rays * (ranges + rng.normal(0, noise, len(y)))[:, None]], seed)[0], y
 
 
+def street(seed: int, beams: int = 32, columns: int = 2000) -> Cloud:
+    """One turn of a scanner on a car's roof, over a road between walls, with posts and leafy bushes."""
+    rng = np.random.default_rng(seed)
+    turn, tilt = np.radians(grid(np.linspace(0, 360, columns, endpoint=False), np.linspace(-24, 4, beams))).T
+    rays = np.c_[np.cos(tilt) * np.cos(turn), np.cos(tilt) * np.sin(turn), np.sin(tilt)]
+    walls = [((0, 0, -1), 1.7), ((0, 1, 0), 8), ((0, -1, 0), 11), ((1, 0, 0), 40), ((-1, 0, 0), 30)]
+    posts = [(x + rng.uniform(-2, 2), y, 0.2) for x in (-12, 0, 12) for y in (-6, 5)]
+    bushes = [(x + rng.uniform(-2, 2), y, 1.5) for x, y in ((-7, -9), (8, -9), (18, 6))]
+    ranges, y = _ranges(rays, walls, posts + bushes)
+    is_leaf = y >= len(walls) + len(posts)
+    ranges += rng.normal(0, 0.015, len(y)) + is_leaf * rng.exponential(0.5, len(y))
+    return rays * ranges[:, None], np.where(is_leaf, -1, y)
+
+
 def depth_frame(seed: int, width: int = 200) -> Cloud:
     """A floor, a wall and a column, with depth in the steps of a structured-light camera."""
     rng = np.random.default_rng(seed)

@@ -9,9 +9,10 @@
 // are dropped. Those done are the first DONE, so a new launch from DRAWN = DONE passes them and goes on.
 #pragma once
 
-// The emulator counts phases.
+// The emulator counts phases, and what each thread reads in a chunk.
 #ifndef ON_PHASE_END
 #define ON_PHASE_END(chunks)
+#define ON_CHUNK()
 #endif
 
 // Cards before Volta cannot sleep.
@@ -101,6 +102,7 @@ struct Phase {
             ON_PHASE_END(end);
             return false;
         }
+        ON_CHUNK();
         start = (team.chunk - team.passed) * span;
         stop = start + span < count ? start + span : count;
         return true;

@@ -18,6 +18,7 @@
 #define CHECK_INDEX(index, length) \
     if (index < 0 || index >= length) fibers::out_of_bounds(index, length)
 #define ON_PHASE_END(chunks) fibers::end_phase(chunks)
+#define ON_CHUNK() fibers::begin_chunk()
 #define CALL_SITE int line = __builtin_LINE()
 
 constexpr int warpSize = 32;

@@ -67,7 +67,7 @@ class Launch:
         return regions
 
     def run(self, build, blocks):
-        """Run some of the blocks on a copy of the regions. Returns the copy, the phases and the traffic."""
+        """Run some of the blocks on a copy of the regions. Returns it, and the phases, bytes and depth."""
         library = _library(self.source, self.options, build)
         request = [_sized(f"{library}\0".encode()), _sized(f"call_{self.name}\0".encode())]
         request += [_words(len(self.regions)), *(_sized(region.tobytes()) for region in self.regions)]
@@ -115,10 +115,10 @@ class _Server:
         try:
             self.process.stdin.write(request)
             self.process.stdin.flush()
-            answer = self.process.stdout.read(size + 16)
+            answer = self.process.stdout.read(size + 24)
         except BrokenPipeError:
             answer = b""
-        if len(answer) < size + 16:
+        if len(answer) < size + 24:
             raise KernelFault(self.stop())
         return answer[:size], *np.frombuffer(answer[size:], np.int64).tolist()
 

@@ -18,6 +18,7 @@ unsigned grid_size();
 
 [[noreturn]] void out_of_bounds(long long index, long long length);
 void end_phase(long long chunks);
+void begin_chunk();
 void yield();
 
 // Only these two order memory. Ballots and shuffles do not, here or on a GPU.

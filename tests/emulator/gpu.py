@@ -28,6 +28,7 @@ class Gpu:
     phases: int = 0  # of programs, and one for any other launch
     kernels: set = field(default_factory=set)  # that would be compiled, ours and CuPy's
     traffic: int = 0  # bytes read and written
+    depths: Counter = field(default_factory=Counter)  # kernel name -> the reads of its phases' longest threads
     sorts: list = field(default_factory=list)  # the length of each
     synchronisations: int = 0
     downloads: list = field(default_factory=list)  # the bytes of each copy to the host
@@ -67,9 +68,10 @@ class Gpu:
                 np.linspace(0, launch.grid - 1, min(launch.grid, self.sanitized_blocks)).astype(int)
             ]
             sanitized = [launch.run(build, sample)[0] for build in ("address", "thread")]
-        memory, phases, traffic = launch.run("traffic" if self.counts_traffic else "plain", blocks)
+        memory, phases, traffic, depth = launch.run("traffic" if self.counts_traffic else "plain", blocks)
         self.kernels.add(variant)
         self.phases, self.traffic = self.phases + max(phases, 1), self.traffic + traffic
+        self.depths[launch.name] += depth
         if launch.grid <= self.sanitized_blocks and any(other != memory for other in sanitized):
             raise KernelFault(
                 f"{launch.name} gives different results in different builds: is a variable unset?"

@@ -53,9 +53,9 @@ void serve_launch() {
     setitimer(ITIMER_VIRTUAL, &limit, nullptr);
     const Word grid_size = read_word(), block_size = read_word();
     for (Word left = read_word(); left; --left)
-        fibers::run_block(kernel, arguments, read_word(), grid_size, block_size);
+        traffic::begin_block(), fibers::run_block(kernel, arguments, read_word(), grid_size, block_size);
     for (Word i = 0; i < region_count; ++i) fwrite(regions[i], 1, sizes[i], stdout), free(regions[i]);
-    const Word counts[] = {traffic::phases, traffic::bytes};
+    const Word counts[] = {traffic::phases, traffic::bytes, traffic::depth + traffic::longest};
     fwrite(counts, 1, sizeof counts, stdout), fflush(stdout);
 }
 
