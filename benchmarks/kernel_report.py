@@ -29,7 +29,7 @@ from tests.emulator.double import emulated_gpu
 MAX_WARPS, MAX_BLOCKS = 64, 32
 PARTITIONS, REGISTERS_PER_PARTITION, REGISTER_UNIT = 4, 16_384, 256  # a warp's registers lie in one partition
 SHARED_BYTES, SHARED_UNIT, SHARED_RESERVED = 228 * 1024, 128, 1024
-JOB_MEMORY = 78 * 2**30  # what an H100 offers; batches are sized from it
+H100 = {"memory": 78 * 2**30, "multiprocessors": 132}  # batches and grids are sized from these
 
 
 def occupancy(resources: nvrtc.Resources, block: int) -> float:
@@ -78,7 +78,7 @@ class Counts(NamedTuple):
 def count(job: str, counts_traffic: bool = True) -> Counts:
     make, options = JOBS[job]
     X, model = make(), MultiManifoldClustering(device="cuda", **options)
-    with emulated_gpu(sanitized_launches=0, memory=JOB_MEMORY, counts_traffic=counts_traffic) as gpu:
+    with emulated_gpu(sanitized_launches=0, counts_traffic=counts_traffic, **H100) as gpu:
         import cupy
 
         model.fit(cupy.asarray(X))

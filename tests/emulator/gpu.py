@@ -15,6 +15,7 @@ class Gpu:
     sanitized_blocks: int = 512  # of one launch; any subset of blocks is a legal beginning for a GPU
     counts_traffic: bool = False  # of kernels too, which is slow
     devices: int = 2
+    multiprocessors: int = 1
     has_watchdog: bool = False
     memory: int = 2**30
     device: int = 0

@@ -79,7 +79,7 @@ class Event:
 
 
 def _properties(device):
-    sizes = {"totalGlobalMem": current.gpu.memory, "multiProcessorCount": 1}
+    sizes = {"totalGlobalMem": current.gpu.memory, "multiProcessorCount": current.gpu.multiprocessors}
     return {"name": b"emulated GPU", "major": 9, "minor": 0, **sizes}
 
 
