@@ -22,6 +22,7 @@ from mmc_gpu._backends.lloyd import lloyd
 from mmc_gpu._search.cells import CellFile
 from mmc_gpu.kernels import launch
 from mmc_gpu.kernels.programs import on_cpu, on_cuda
+from mmc_gpu.kernels.programs.arguments import kind_of
 from tests.emulator import nvrtc
 from tests.emulator.double import emulated_gpu
 
@@ -117,7 +118,8 @@ def program_sources() -> dict[Callable[..., None], str]:
         MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
         lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))
         CellFile(CpuBackend(), X, X, 4)
-    return {call.args[0]: on_cuda.kernel_source(*call.args) for call in reversed(compiled.call_args_list)}
+    layouts = dict(call.args for call in reversed(compiled.call_args_list))
+    return {each: on_cuda.kernel_source(each, kind_of(each, layout)) for each, layout in layouts.items()}
 
 
 def kernel_rows() -> Iterable[tuple[object, ...]]:

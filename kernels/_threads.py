@@ -64,6 +64,11 @@ def work_together(work: Callable[[], None], helpers: int) -> None:
         raise errors[0]
 
 
+def call_helpers(work: Callable[[], None], helpers: int) -> None:
+    """The same for work that knows itself when it is done, and cannot fail. Nothing is waited for."""
+    _crew().ask([work] * helpers)
+
+
 @functools.cache
 def _cores() -> int:
     """joblib heeds the affinity mask and a container's quota."""

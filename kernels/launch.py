@@ -85,7 +85,7 @@ class Declaration:
 def launch(cupy: Any, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Run the CUDA twin of `kernel` on the current device and stream."""
     declaration = twin_of(kernel)
-    given = inspect.signature(kernel).bind(count, *arguments).arguments
+    given = dict(zip(_parameters(kernel), (count, *arguments), strict=True))
     real = _real_type(declaration, given)
     values = tuple(
         _checked(cupy, declaration, each, given[each.name], real) for each in declaration.parameters
@@ -100,6 +100,11 @@ def launch(cupy: Any, kernel: Callable[..., None], count: int, *arguments: Any) 
         function((min(step, grid - first),), (declaration.block,), (*values, np.int64(first)))
         if step < grid:  # Windows would send the parts to the device as one
             cupy.cuda.get_current_stream().synchronize()
+
+
+@functools.cache
+def _parameters(kernel: Callable[..., None]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kernel).parameters)
 
 
 @functools.cache  # the driver is slow to answer
@@ -117,7 +122,7 @@ def compile_options(dimension: int, real: str) -> tuple[str, ...]:
 def twin_of(kernel: Callable[..., None]) -> Declaration:
     path = Path(inspect.getfile(inspect.unwrap(kernel))).with_suffix(".cu")
     twin = declarations(path).get(kernel.__name__)
-    expected = [name for name in inspect.signature(kernel).parameters if name != "axes"]
+    expected = [name for name in _parameters(kernel) if name != "axes"]
     if twin is None or [parameter.name for parameter in twin.parameters] != expected:
         raise TypeError(f"{path.name} must declare the kernel {kernel.__name__}({', '.join(expected)})")
     return twin

@@ -90,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) nearest_in_tree(
     long long count, const double* __restrict__ queries, const double* __restrict__ points,
     const double* __restrict__ lower, const double* __restrict__ upper, const int* __restrict__ links,
     int leaves, int root, const int* __restrict__ order, bool has_order, double within, double absent,
-    bool only_missing, int k, int* ids, float* __restrict__ squared) {
+    bool only_missing, int k, int* ids, float* __restrict__ squared, bool has_squared) {
     __shared__ long long waiting[WARPS][LEVELS][WARP];
     const long long item = warp_item();
     if (item >= count) return;
@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) nearest_in_tree(
         if (lane_index() < wanted) {
             const long long slot = item * k + done + lane_index();
             ids[slot] = key == NO_KEY ? -1 : has_order ? order[(int)key] : (int)key;
-            squared[slot] = key == NO_KEY ? infinity() : __int_as_float((int)(key >> 32));
+            if (has_squared) squared[slot] = key == NO_KEY ? infinity() : __int_as_float((int)(key >> 32));
         }
         after = __shfl_sync(ALL_LANES, key, wanted - 1);
     }

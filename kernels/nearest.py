@@ -16,6 +16,7 @@ from mmc_gpu.kernels._lanes import WIDTH, any_less, least, load, maximum, minimu
 
 POSITION = 2**32 - 1  # the low half of a key
 NO_KEY = 2**63 - 1
+INFINITY = 0x7F800000  # as the bits of a float32
 MOST_CHILDREN = 32  # of a node
 
 
@@ -151,6 +152,7 @@ def nearest_in_tree(
     k: int,
     ids: np.ndarray,
     squared: np.ndarray,
+    has_squared: bool,
 ) -> None:
     """Write each query's `k` nearest points, ranked by float32 squared distance and then by position.
 
@@ -169,7 +171,9 @@ def nearest_in_tree(
         while query < stop and lanes < WIDTH:
             if queries[query, len(axes) - 1] == absent:
                 for rank in range(k):
-                    ids[query, rank], squared[query, rank] = -1, np.inf
+                    ids[query, rank] = -1
+                    if has_squared:
+                        squared[query, rank] = np.inf
             elif not only_missing or ids[query, 0] < 0:
                 rows[lanes], lanes = query, lanes + 1
             query += 1
@@ -191,8 +195,7 @@ def nearest_in_tree(
             row = rows[lane]
             for rank in range(k):
                 key = best[rank, lane]
-                ids[row, rank], bits[row, rank] = key & POSITION, key >> 32
-                if key >= last_key:
-                    ids[row, rank], squared[row, rank] = -1, np.inf
-                elif has_order:
-                    ids[row, rank] = order[key & POSITION]
+                position = order[key & POSITION] if has_order and key < last_key else key & POSITION
+                ids[row, rank] = position if key < last_key else -1
+                if has_squared:
+                    bits[row, rank] = key >> 32 if key < last_key else INFINITY

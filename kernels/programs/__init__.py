@@ -16,17 +16,21 @@ from mmc_gpu.kernels.programs.primitives import (
     integers,
     mark,
     peek,
+    single,
     swap_if,
+    threads,
     width,
 )
-from mmc_gpu.kernels.programs.records import Long, Matrix, Record, Records, Vector
-from mmc_gpu.kernels.programs.team import Team, again, another_round, items, program, routine
+from mmc_gpu.kernels.programs.records import Long, Matrix, Record, Records, Single, Singles, Vector
+from mmc_gpu.kernels.programs.team import Team, again, another_round, inlined, items, program, routine
 
 __all__ = [
     "Long",
     "Matrix",
     "Record",
     "Records",
+    "Single",
+    "Singles",
     "Team",
     "Vector",
     "again",
@@ -39,12 +43,15 @@ __all__ = [
     "clear",
     "floats",
     "from_bits",
+    "inlined",
     "integers",
     "items",
     "mark",
     "peek",
     "program",
     "routine",
+    "single",
     "swap_if",
+    "threads",
     "width",
 ]

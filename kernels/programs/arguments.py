@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,31 +28,45 @@ class BundleKind(NamedTuple):
 Kind: TypeAlias = ArrayKind | BundleKind | type
 
 
-def flatten(names: Iterable[str], values: Iterable[Any], array_type: type, words: list[Any]) -> BundleKind:
-    """Append to `words`. A program sees bare pointers, so whatever else would be misread is refused here."""
-    kinds: list[Kind] = []
-    for name, value in zip(names := tuple(names), values, strict=True):
-        if isinstance(value, tuple):
-            kinds.append(flatten(value._fields, value, array_type, words))  # type: ignore[attr-defined]
-        elif isinstance(value, int | float | np.number | np.bool_):
-            number = value.item() if isinstance(value, np.generic) else value
-            kinds.append(type(number))
-            words.append(number)
+def flatten(values: Iterable[Any], array_type: type, words: list[Any], layout: list[Any]) -> None:
+    """Append to `words`, and to `layout` what `kind_of` needs. Only this runs at every launch."""
+    for value in values:
+        array = value.words if type(value) is Records else value
+        if isinstance(array, array_type):
+            shape = array.shape if array is value else array.shape[:1]  # type: ignore[attr-defined]
+            words += array, *shape
+            layout += value.dtype, len(shape) if array.flags.c_contiguous else 0  # type: ignore[attr-defined]
+        elif isinstance(value, tuple):
+            layout.append(type(value))
+            flatten(value, array_type, words, layout)
         else:
-            array, ndim = (value.words, 1) if isinstance(value, Records) else (value, np.ndim(value))
-            if not (isinstance(array, array_type) and ndim and array.flags.c_contiguous):  # type: ignore[attr-defined]
-                raise TypeError(f"'{name}' must be a number or a C-contiguous array of this back end")
-            kinds.append(ArrayKind(value.dtype, ndim))
-            words += [array, *array.shape[:ndim]]  # type: ignore[attr-defined]
-    return BundleKind(names, tuple(kinds))
+            words.append(number := value.item() if isinstance(value, np.generic) else value)
+            layout.append(type(number))
+
+
+@functools.cache
+def kind_of(program: Any, layout: tuple[Any, ...]) -> BundleKind:
+    """A program sees bare pointers, so whatever else would be misread is refused here."""
+    entries, names = iter(layout), program.__code__.co_varnames[1 : program.__code__.co_argcount]
+
+    def read(name: str) -> Kind:
+        entry = next(entries, None)
+        if isinstance(entry, np.dtype):
+            if ndim := next(entries):
+                return ArrayKind(entry, ndim)
+        elif entry in (int, float, bool):
+            return entry
+        elif fields := getattr(entry, "_fields", None):
+            return BundleKind(fields, tuple(map(read, fields)))
+        raise TypeError(f"'{name}' must be a number or a C-contiguous array of this back end")
+
+    kind = BundleKind(names, tuple(map(read, names)))
+    if next(entries, None) is not None:
+        raise TypeError(f"{program.__name__} takes only {', '.join(names)}")
+    return kind
 
 
 def word_count(kind: Kind) -> int:
     if isinstance(kind, BundleKind):
         return sum(map(word_count, kind.kinds))
     return 1 + kind.ndim if isinstance(kind, ArrayKind) else 1
-
-
-def parameters(program: Any) -> tuple[str, ...]:
-    """Their names, after the team."""
-    return tuple(program.__code__.co_varnames[1 : program.__code__.co_argcount])

@@ -49,6 +49,22 @@ __device__ inline double load(double value) { return value; }
 TEMPLATE(class T, int AXES) Array<T, AXES> load(Array<T, AXES> array) { return array; }
 TEMPLATE(class T) T& load(T& record) { return record; }
 
+// A float that is not widened. It mixes with no other number, for which Numba's rules differ from C++'s.
+struct Single {
+    float value;
+    __device__ explicit operator double() const { return value; }
+    __device__ Single operator+() const { return *this; }
+    __device__ Single operator+(Single other) const { return {value + other.value}; }
+    __device__ Single operator-(Single other) const { return {value - other.value}; }
+    __device__ Single operator*(Single other) const { return {value * other.value}; }
+    __device__ bool operator<(Single other) const { return value < other.value; }
+};
+__device__ inline Single single(double number) { return {(float)number}; }
+__device__ inline Single load(Single number) { return number; }
+
+// About as many as an H100 holds of kernels like ours.
+__device__ inline long long threads() { return 1 << 17; }
+
 // So a variable keeps its type, a routine returns only numbers, and `and` and `or` take only bools.
 TEMPLATE(class T) void rebind(T& variable, T value) { variable = +value; }
 TEMPLATE(class T) bool truth(T value) = delete;

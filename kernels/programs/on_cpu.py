@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, sleep
 from types import FunctionType
 from typing import Any
 
@@ -13,43 +13,48 @@ import numpy as np
 from numba import types
 
 from mmc_gpu.kernels._cache import cached_jit
-from mmc_gpu.kernels._kernel import WAKE_SECONDS, share_out
+from mmc_gpu.kernels._kernel import WAKE_SECONDS
+from mmc_gpu.kernels._threads import call_helpers, thread_count
 from mmc_gpu.kernels.programs import views
-from mmc_gpu.kernels.programs.arguments import BundleKind, flatten, parameters
+from mmc_gpu.kernels.programs.arguments import ArrayKind, BundleKind, flatten, kind_of
 from mmc_gpu.kernels.programs.primitives import integers, intrinsic
 from mmc_gpu.kernels.programs.records import name_of
-from mmc_gpu.kernels.programs.team import ALONE, ASKED, FIRST, LOOPS, PAUSED, START, STOP
+from mmc_gpu.kernels.programs.sharing import IS_OVER, SHARED_SIZE, THREADS, begin, draw, hand_in, is_over
+from mmc_gpu.kernels.programs.team import ALONE, ASKED, LOOPS
 from mmc_gpu.kernels.programs.translate import definitions
 
 TEAM_SIZE = ASKED + LOOPS
-FIRST_TRIAL = 1024  # the most items of a phase that are run before anything is known of their cost
+FIRST_TRIAL, SHIFT = 256, 2**18  # items before a thread comes back to Python: at first, and with helpers
 # `_compiled` gives each copy of `_enter` its own.
 body: Any = None
 unpack: Any = None
 
 
 def run(program: Callable[..., None], *arguments: Any) -> None:
-    values: list[Any] = []
-    enter = _compiled(program, flatten(parameters(program), arguments, np.ndarray, values))
-    words, asked, phase = np.array([_word(value) for value in values]), np.zeros(LOOPS, np.int64), 0
-    while True:
-        phase, count = enter(words, asked, phase, 0, ALONE)
-        if not count:
-            return
-        # A helper that outlives an interrupt must still hold the arrays.
-        _run_phase(lambda *span, at=phase, held=values: enter(words, asked, at, *span), count)
-        phase += 1
-
-
-def _run_phase(run_items: Callable[..., Any], count: int) -> None:
     """Work alone until that has taken longer than waking the helpers would."""
-    start, step = 0, min(count // 16, FIRST_TRIAL)
-    while start < count:
-        began, stop = perf_counter(), min(start + step, count)
-        run_items(start, stop)
-        if (seconds := perf_counter() - began) > WAKE_SECONDS:
-            return share_out(run_items, stop, count, seconds / step)
-        start, step = stop, 4 * step
+    shared = np.zeros(SHARED_SIZE, np.int64)
+    values: list[Any] = [shared, SHARED_SIZE]
+    layout: list[Any] = []
+    flatten(arguments, np.ndarray, values, layout)
+    enter = _compiled(program, tuple(layout))
+    words = np.array([value if type(value) is int else _word(value) for value in values])
+    shared[THREADS], quota, is_first, late = 1, FIRST_TRIAL, True, perf_counter() + WAKE_SECONDS
+    while (left := enter(words, quota, is_first)) >= 0 and perf_counter() < late:
+        quota, is_first = 2 * quota, False
+    if left < 0:
+        return
+
+    def work(held: Any = values) -> None:  # a helper that outlives an interrupt must still hold the arrays
+        while (left := enter(words, SHIFT, False)) >= 0:
+            if left:
+                sleep(0)
+
+    shared[THREADS] = count = thread_count()
+    try:
+        call_helpers(work, count - 1)
+        work()
+    finally:
+        shared[IS_OVER] = 1
 
 
 def _word(value: Any) -> int:
@@ -58,28 +63,39 @@ def _word(value: Any) -> int:
     return int(struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value)
 
 
-def _enter(words: np.ndarray, asked: np.ndarray, first: int, start: int, stop: int) -> tuple[int, int]:
-    team = integers(TEAM_SIZE)
-    team[FIRST], team[START], team[STOP] = first, start, stop
-    for loop in range(LOOPS):
-        team[ASKED + loop] = asked[loop]
-    body(team, *unpack(words))
-    for loop in range(LOOPS):
-        if team[ASKED + loop] > asked[loop]:  # other threads can only be writing the same
-            asked[loop] = team[ASKED + loop]
-    return team[FIRST], team[PAUSED]
+def _enter(words: np.ndarray, quota: int, is_first: bool) -> int:
+    """Returns what is left of the quota of items, or -1 once the program is over."""
+    team, shared = integers(TEAM_SIZE), unpack(words)[0]
+    begin(shared, team, 0, 0, ALONE)
+    is_due = is_first
+    while is_due or quota > 0:
+        count = 0 if is_due else draw(shared, team, quota)
+        if not is_due and count == 0:
+            break
+        body(team, *unpack(words)[1])
+        quota, is_due = quota - count, hand_in(shared, team)
+    return -1 if is_over(shared) else quota
 
 
 @functools.cache
-def _compiled(program: Callable[..., None], kind: BundleKind) -> Any:
+def _compiled(program: Callable[..., None], layout: tuple[Any, ...]) -> Any:
+    kind = kind_of(program, layout)
+    whole = BundleKind(("shared", "arguments"), (ArrayKind(np.dtype(np.int64), 1), kind))
+    given = types.Tuple([views.type_of_argument(each) for each in kind.kinds])
+
     @intrinsic
     def unpack(_: Any, words: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             data = context.make_array(words)(context, builder, values[0]).data
-            members = [views.member(context, builder, views.Bundle(kind), data, name) for name in kind.names]
-            return context.make_tuple(builder, signature.return_type, members)
+            shared, rest = (
+                views.member(context, builder, views.Bundle(whole), data, name) for name in whole.names
+            )
+            members = [views.member(context, builder, views.Bundle(kind), rest, name) for name in kind.names]
+            return context.make_tuple(
+                builder, signature.return_type, [shared, context.make_tuple(builder, given, members)]
+            )
 
-        return types.Tuple([views.type_of_argument(each) for each in kind.kinds])(words), generate
+        return types.Tuple([views.type_of_argument(whole.kinds[0]), given])(words), generate
 
     enter = FunctionType(_enter.__code__, globals() | {"body": program, "unpack": unpack})
     # The cache goes by this name, which changes with every routine and constant that is used.

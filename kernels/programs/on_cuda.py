@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mmc_gpu.kernels.launch import C_TYPES, has_watchdog, source
-from mmc_gpu.kernels.programs.arguments import ArrayKind, BundleKind, Kind, flatten, parameters
+from mmc_gpu.kernels.programs.arguments import ArrayKind, BundleKind, Kind, flatten, kind_of
 from mmc_gpu.kernels.programs.records import name_of
 from mmc_gpu.kernels.programs.team import LOOPS
 from mmc_gpu.kernels.programs.translate import c_name, definitions
@@ -25,6 +25,7 @@ OPTIONS = ("-DREAL=double", f"-DBLOCK={BLOCK}", "--fmad=false")
 _OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 _LAUNCHES = 256  # whose counters are cleared at once
 _C_NAMES = {np.dtype(dtype): name for name, dtype in C_TYPES.items()}
+_TYPED: dict[type, type] = {int: np.int64, float: np.float64, bool: np.bool_}
 Loading = Callable[[], AbstractContextManager[None]]
 
 
@@ -37,15 +38,16 @@ class Launcher:
     def run(self, program: Callable[..., None], *arguments: Any) -> None:
         cupy, device = self._cupy, self._cupy.cuda.runtime.getDevice()
         words: list[Any] = []
-        kind = flatten(parameters(program), arguments, cupy.ndarray, words)
-        arrays = [word for word in words if isinstance(word, cupy.ndarray)]
-        if any(array.size and array.device.id != device for array in arrays):
+        layout: list[Any] = []
+        flatten(arguments, cupy.ndarray, words, layout)
+        arrays = [word for word in words if type(word) is cupy.ndarray and word.size]
+        if any(array.device.id != device for array in arrays):
             raise TypeError(f"{program.__name__} was given an array that is not on the current device")
-        grid = min(1 + max(array.size for array in arrays) // BLOCK, _most_blocks(cupy, device))
+        grid = min(1 + sum(array.size for array in arrays) // BLOCK, _most_blocks(cupy, device))
         counters, has_shifts = next(self._counters), has_watchdog(cupy, device)
         options = OPTIONS + (f"-DSHIFT={SHIFT}",) * has_shifts
-        load = functools.partial(_raw_kernel, cupy, program, kind, options, self._while_loading)
-        values = counters, *(_typed(word) for word in words)
+        load = functools.partial(_raw_kernel, cupy, program, tuple(layout), options, self._while_loading)
+        values = counters, *(_TYPED[type(word)](word) if type(word) in _TYPED else word for word in words)
         self._launch(load, grid, values)
         while has_shifts and not int(counters[FINISHED]):
             counters[DRAWN], counters[RESTING] = counters[DONE], 0
@@ -123,11 +125,6 @@ def _c_type(kind: Kind | np.dtype, structs: dict[str, str]) -> str:
     return name
 
 
-def _typed(word: Any) -> Any:
-    """Python's numbers as int64, float64 and bool."""
-    return np.dtype(type(word)).type(word) if isinstance(word, int | float) else word
-
-
 @functools.cache
 def _most_blocks(cupy: Any, device: int) -> int:
     return BLOCKS_PER_MULTIPROCESSOR * int(
@@ -139,11 +136,12 @@ def _most_blocks(cupy: Any, device: int) -> int:
 def _raw_kernel(
     cupy: Any,
     program: Callable[..., None],
-    kind: BundleKind,
+    layout: tuple[Any, ...],
     options: tuple[str, ...],
     while_loading: Loading,
 ) -> Any:
-    kernel = cupy.RawKernel(kernel_source(program, kind), kernel_name(program), options=options)
+    code = kernel_source(program, kind_of(program, layout))
+    kernel = cupy.RawKernel(code, kernel_name(program), options=options)
     with while_loading():
         kernel.compile()
     return kernel

@@ -79,6 +79,20 @@ def from_bits(_: Any, word: Any) -> Any:
     )
 
 
+@intrinsic
+def single(_: Any, number: Any) -> Any:
+    """A float32, which stays one in sums, products and comparisons with others. `float` widens it again."""
+    return types.float32(types.float64), lambda _, builder, __, values: builder.fptrunc(
+        values[0], ir.FloatType()
+    )
+
+
+@intrinsic
+def threads(_: Any) -> Any:
+    """How many items a phase should have to keep the processor busy. No result may depend on it."""
+    return types.int64(), lambda *_: INT(1)
+
+
 def _shared(array: Any, operands: int, access: Callable[..., Any]) -> Any:
     """An access to an integer that other items of the phase may use too. It gives the value it found."""
 

@@ -17,6 +17,8 @@ WORD = 8  # bytes; records are aligned to it
 # A field is an int (32 bits), a float, a bool, another record, or an array: its dtype and its shape for
 # points of d coordinates.
 Long: TypeAlias = Annotated[int, np.int64, lambda d: ()]
+Single: TypeAlias = Annotated[float, np.float32, lambda d: ()]  # to save memory; it is widened as it is read
+Singles: TypeAlias = Annotated[Any, np.float32, lambda d: (d,)]
 Vector: TypeAlias = Annotated[Any, np.float64, lambda d: (d,)]
 Matrix: TypeAlias = Annotated[Any, np.float64, lambda d: (d, d)]
 _SCALARS: dict[type, type] = {int: np.int32, float: np.float64, bool: np.bool_}
@@ -64,6 +66,12 @@ class Records(Generic[Row]):
     def empty(cls, xp: Any, kind: type[Row], count: int, d: int = 0) -> Records[Row]:
         dtype = layout(cast(Hashable, kind), d)
         return cls(xp.empty((count, dtype.itemsize // WORD), np.int64), dtype)
+
+    @classmethod
+    @functools.cache
+    def none(cls, xp: Any, kind: type[Row], d: int) -> Records[Row]:
+        """For a program that needs only the type, to make a `blank` of it."""
+        return cls.empty(xp, kind, 0, d)
 
     def __len__(self) -> int:
         return len(self.words)

@@ -19,19 +19,24 @@ Team: TypeAlias = Any
 PASSED, FIRST, START, STOP, PAUSED, LOOP, ROUND, ASKED = range(8)
 ALONE = -1
 LOOPS = 6  # of rounds, in one program
-LONG = 256  # items from which a phase may be worth other threads
+LONG = 32  # items from which a phase may be worth other threads
 
 ROUTINES: set[Callable[..., Any]] = set()
 PROGRAMS: list[Callable[..., None]] = []
-_compiled = register_jitable(
-    _nrt=False, error_model="numpy", no_cfunc_wrapper=True
-)  # a wrapper doubles the code
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}  # a wrapper doubles the code
+jitted = register_jitable(**_OPTIONS)
 
 
 def routine(function: Function) -> Function:
     """For a function that programs call. If it has phases, its first argument is `team`."""
     ROUTINES.add(function)
-    return _compiled(function)
+    return jitted(function)
+
+
+def inlined(function: Function) -> Function:
+    """For a routine in a loop that the CPU should run on vectors, which a call would prevent."""
+    ROUTINES.add(function)
+    return register_jitable(**_OPTIONS, forceinline=True)(function)
 
 
 def program(function: Function) -> Function:
@@ -40,7 +45,7 @@ def program(function: Function) -> Function:
     return routine(function)
 
 
-@_compiled
+@jitted
 def items(team: Team, count: int) -> range:
     phase, start, stop = team[PASSED], 0, 0
     team[PASSED] = phase + 1
@@ -55,7 +60,7 @@ def items(team: Team, count: int) -> range:
     return range(start, stop)
 
 
-@_compiled
+@jitted
 def another_round(team: Team) -> bool:
     """The condition of a loop of phases: true at first, and then if an item has called `again`."""
     if team[ROUND] <= team[ASKED + team[LOOP]]:
@@ -65,6 +70,6 @@ def another_round(team: Team) -> bool:
     return False
 
 
-@_compiled
+@jitted
 def again(team: Team) -> None:
     team[ASKED + team[LOOP]] = team[ROUND]

@@ -164,6 +164,8 @@ class _Translation:
                 return name in self.fixed or (self._global(node) or math.inf) <= _MOST_UNROLLED
             case ast.BinOp(left, _, right):
                 return self._is_fixed(left) and self._is_fixed(right)
+            case ast.Call(ast.Name("min"), bounds):
+                return all(map(self._is_fixed, bounds))
             case ast.Call(ast.Name("len"), _) | ast.Constant() | ast.UnaryOp():
                 return True
         return False

@@ -119,6 +119,8 @@ class Place(NamedTuple):
     def store(self, value: Any, given: Any) -> None:
         context, builder = self.context, self.builder
         if isinstance(given, View):
+            if given.layout != self.view.layout:
+                raise TypeError(f"cannot copy {given.layout} to {self.view.layout} but number by number")
             cgutils.raw_memmove(builder, self.data, builder.extract_value(value, 0), INT(self.size), 1)
         else:
             context.pack_value(

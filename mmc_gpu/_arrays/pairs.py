@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mmc_gpu._arrays.phases import fill, scatter
+from mmc_gpu._arrays.phases import claim, scatter
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Team, atomic_add, items, routine, swap_if, width
+from mmc_gpu.kernels.programs import Team, atomic_add, items, routine, width
 
 
 class Pairs(NamedTuple):
@@ -20,7 +20,7 @@ class Pairs(NamedTuple):
     @classmethod
     def over(cls, backend: Backend, ends: Array, sums: Array) -> Pairs:
         xp, count = backend.xp, len(ends)
-        notes = xp.empty(count, bool), xp.empty(count + count // 2 + 1, xp.int32)
+        notes = xp.empty(count, bool), xp.empty(2 * count, xp.int32)
         return cls(ends, sums, *notes)
 
 
@@ -28,9 +28,8 @@ class Pairs(NamedTuple):
 def follow(team: Team, pairs: Pairs, labels: Array, has_grown: Array, is_first_round: bool) -> None:
     """`labels` gives what each group of the last round is now part of."""
     ends = pairs.ends
-    fill(team, pairs.table, -1)
     for row in items(team, len(ends)):
-        pairs.is_new[row] = False
+        pairs.is_new[row], pairs.table[2 * row], pairs.table[2 * row + 1] = False, -1, -1
         if ends[row, 0] >= 0:
             first, second = labels[ends[row, 0]], labels[ends[row, 1]]
             if first == second:
@@ -51,7 +50,7 @@ def _enter(pairs: Pairs, row: int) -> int:
     first, second = pairs.ends[row, 0], pairs.ends[row, 1]
     slot = scatter(first, second, len(pairs.table))
     while True:
-        found = swap_if(pairs.table, slot, -1, row)
+        found = claim(pairs.table, slot, row)
         if found < 0:
             return row
         if pairs.ends[found, 0] == first and pairs.ends[found, 1] == second:

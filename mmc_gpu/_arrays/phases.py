@@ -13,11 +13,14 @@ from mmc_gpu.kernels.programs import (
     bits,
     from_bits,
     items,
+    peek,
     routine,
     swap_if,
+    threads,
 )
 
 RUN = 64  # elements that one item walks through
+SHORT_RUN = 8  # the least, where all items add to the same few numbers
 NO_KEY = 2**63 - 1
 LOW = 2**32 - 1  # the half of a key that names an item
 GOLDEN = 2654435761  # 2^32 over the golden ratio: its multiples spread evenly
@@ -40,6 +43,21 @@ def from_sortable(word: int) -> float:
 def key_of(cost: float, item: int) -> int:
     """Keys sort by cost, to six digits, and then by item."""
     return sortable(cost) & ~LOW | item
+
+
+@routine
+def run_for(count: int, most: int) -> int:
+    """The elements that one item should take. Runs save work, but few of them would leave a GPU idle."""
+    return min(max(count // threads(), 1), most)
+
+
+@routine
+def lanes_for(count: int, most: int) -> int:
+    """The items that should share one element: a power of two, and 1 on the CPU."""
+    lanes = 1
+    while lanes < most and 2 * lanes * count <= threads():
+        lanes *= 2
+    return lanes
 
 
 @routine
@@ -73,9 +91,10 @@ def accumulate(team: Team, counts: Array) -> None:
 def count_labels(team: Team, labels: Array, counts: Array) -> None:
     """Labels of -1 are left out. Equal labels are mostly adjacent, and are then added at once."""
     fill(team, counts, 0)
-    for run in items(team, (len(labels) + RUN - 1) // RUN):
-        start, stop = run * RUN, min(run * RUN + RUN, len(labels))
-        for at in range(run * RUN + 1, stop + 1):
+    length = max(run_for(len(labels), RUN), SHORT_RUN)
+    for run in items(team, (len(labels) + length - 1) // length):
+        start, stop = run * length, min(run * length + length, len(labels))
+        for at in range(run * length + 1, stop + 1):
             if at == stop or labels[at] != labels[start]:
                 if labels[start] >= 0:
                     atomic_add(counts, labels[start], at - start)
@@ -131,11 +150,18 @@ def scatter(first: int, second: int, size: int) -> int:
 
 
 @routine
+def claim(keys: Array, slot: int, key: int) -> int:
+    """Put the key in the slot if that holds -1. Returns what it held."""
+    found = peek(keys, slot)
+    return swap_if(keys, slot, -1, key) if found == -1 else found
+
+
+@routine
 def slot_for(keys: Array, first: int, second: int) -> int:
     """A pair's place in a hash table that starts as -1 and never fills. It varies from run to run."""
     key, slot = first << 32 | second, scatter(first, second, len(keys))
     while True:
-        found = swap_if(keys, slot, -1, key)
+        found = claim(keys, slot, key)
         if found == -1 or found == key:
             return slot
         slot = slot + 1 if slot + 1 < len(keys) else 0

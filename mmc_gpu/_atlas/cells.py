@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GOLDEN, LOW, Lists, accumulate, list_by_label
@@ -11,33 +10,30 @@ from mmc_gpu._atlas.constants import COVER, NEAR, SUPPORT
 from mmc_gpu._atlas.flats import TIED, TINY
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import Tree, build
-from mmc_gpu._search.tree import fill_with_nearest, nearest, tree_over
+from mmc_gpu._search.tree import fill_with_nearest, list_nearest, tree_over
 from mmc_gpu.kernels.programs import Team, again, another_round, items, mark, peek, program, routine, width
 
 DIGITS = 2**22 - 1
 SCRAMBLE = 2**25 * math.pi  # few turns, so that rounding moves few sites; irrational, for grids
 OPEN, SITE, COVERED = range(3)
+ROOM = 0.6  # cells to a point that the tables are first made for; most clouds need under a half
 
 
-class Octave(NamedTuple):
-    """Cells that each gather about four of the next finer ones. The finest of all are the points."""
+class Pyramid(NamedTuple):
+    """Octaves of cells, finest first. A cell gathers about three *finer* ones, which may be points."""
 
-    first: int  # the cells of all finer octaves, not counting the points
+    points: Array
+    spacings: Array  # each point's mean distance from its nearest
+    firsts: Array  # each octave's first cell, and then the number of cells
     near: Array  # (cells, NEAR) itself and the nearest others, and then -1
     supports: Array  # (cells, SUPPORT) the finer cells around its site, to which it is fitted
     children: Lists  # the finer cells that are nearest to its site
-
-
-@dataclass
-class Pyramid:
-    points: Array
-    spacings: Array  # each point's mean distance from its nearest
-    octaves: list[Octave]
-    contacts: Array  # (rows, COVER) a point and its nearest, and the same among the sites of every octave
+    owners: Array  # the cell that each point is a child of, and then the same for each cell, or -1
+    contacts: Array  # (points + cells, COVER) a point and its nearest, and the same among each octave's sites
 
     @property
     def cells(self) -> int:
-        return self.octaves[-1].first + len(self.octaves[-1].near)
+        return len(self.near)
 
 
 class _Level(NamedTuple):
@@ -45,29 +41,83 @@ class _Level(NamedTuple):
     sites: Array  # the point that stands for each cell
     priorities: Array
 
+    def reused(self, sites: Array) -> _Level:
+        return _Level(self.tree.reused(self.tree.points[: len(sites)]), sites, self.priorities[: len(sites)])
 
-def build_pyramid(backend: Backend, points: Array) -> Pyramid:
-    """Of points in a space-filling order, which only settles exact ties."""
-    xp, n, first = backend.xp, len(points), 0
-    finer = _Level(tree_over(backend, points), xp.arange(n, dtype=xp.int32), xp.empty(n, xp.int64))
-    (near, squared), spacings = nearest(backend, finer.tree, points, COVER), xp.empty(n, xp.float32)
-    backend.run(_measure, points, near, spacings, xp.empty(n, xp.int32), finer.priorities)
-    octaves, contacts = [], [near]
-    while len(near) > 3:
-        states, rows = xp.empty(len(near), xp.int32), xp.zeros(len(near) + 1, xp.int32)
-        backend.run(_pick_sites, near, squared, finer.priorities, states, rows)
-        count, owners = int(rows[len(near)]), states
-        tree = Tree.unbuilt(backend, xp.empty((count, points.shape[1])))
-        coarser = _Level(tree, xp.empty(count, xp.int32), xp.empty(count, xp.int64))
-        backend.run(_take_sites, finer, near, rows, coarser, owners)
-        fill_with_nearest(backend, tree, finer.tree.points, owners)
-        supports = nearest(backend, finer.tree, tree.points, SUPPORT)[0]
-        near, squared = nearest(backend, tree, tree.points, NEAR)
-        octaves.append(Octave(first, near, supports, Lists.empty(backend, count, len(owners))))
-        contacts.append(xp.empty((count, COVER), xp.int32))
-        backend.run(_list_cells, owners, coarser.sites, octaves[-1], contacts[-1])
-        finer, first = coarser, first + count
-    return Pyramid(points, spacings, octaves, xp.concatenate(contacts))
+
+class _Tables(NamedTuple):
+    """The pyramid's own, while it grows."""
+
+    near: Array  # within the octave
+    supports: Array
+    sites: Array
+    owners: Array
+    contacts: Array
+    numbers: Array  # 0, 1, 2 and so on
+
+    @classmethod
+    def empty(cls, backend: Backend, n: int, cells: int) -> _Tables:
+        xp, shapes = backend.xp, ((cells, NEAR), (cells, SUPPORT), cells, n + cells, (n + cells, COVER))
+        return cls._make(
+            [*(xp.empty(each, xp.int32) for each in shapes), xp.arange(max(n, cells), dtype=xp.int32)]
+        )
+
+    def with_room(self, backend: Backend, n: int, cells: int) -> _Tables:
+        if cells <= len(self.near):
+            return self
+        larger = _Tables.empty(backend, n, 2 * cells)
+        for new, old in zip(larger, self, strict=True):
+            new[: len(old)] = old
+        return larger
+
+
+def build_pyramid(backend: Backend, points: Array) -> tuple[Pyramid, list[int]]:
+    """Of points in a space-filling order, which only settles exact ties. Also `firsts`, on the host."""
+    xp, (n, d) = backend.xp, points.shape
+    tables, spacings = _Tables.empty(backend, n, int(ROOM * n)), xp.empty(n, xp.float32)
+    finer = _Level(tree_over(backend, points), tables.numbers[:n], xp.empty(n, xp.int64))
+    near, squared, rows = tables.contacts[:n], xp.empty((n, COVER), xp.float32), xp.empty(n + 1, xp.int32)
+    list_nearest(backend, finer.tree, points, near, squared)
+    backend.run(_measure, points, near, spacings, rows, finer.priorities)
+    names, firsts, rooms = None, [0], list[_Level]()
+    while (size := len(near)) > 3:
+        first, places = firsts[-1], rows[: size + 1]
+        owned = slice(n + first - size, n + first)
+        backend.run(_pick_sites, near, squared, finer.priorities, tables.owners[owned], places)
+        own = slice(first, first + (count := int(places[size])))
+        tables = tables.with_room(backend, n, own.stop)
+        if len(rooms) < 2:  # octaves take turns in the memory of the first two
+            rooms.append(_Level(Tree.unbuilt(backend, xp.empty((count, d))), None, xp.empty(count, xp.int64)))
+        coarser = rooms[(len(firsts) - 1) % 2].reused(tables.sites[own])
+        backend.run(_take_sites, finer, near, places, first, coarser, tables.owners[owned])
+        fill_with_nearest(backend, coarser.tree, finer.tree.points, tables.owners[owned], tables.numbers[own])
+        list_nearest(backend, finer.tree, coarser.tree.points, tables.supports[own], names=names)
+        near, finer, names = tables.near[own], coarser, tables.numbers[own]
+        squared = squared if first else xp.empty(near.shape, xp.float32)
+        list_nearest(backend, coarser.tree, coarser.tree.points, near, squared)
+        firsts.append(own.stop)
+    cells, children = firsts[-1], Lists.empty(backend, firsts[-1], n + firsts[-2])
+    columns = tables.near[:cells], tables.supports[:cells], children, tables.owners[: n + cells]
+    pyramid = Pyramid(points, spacings, xp.asarray(firsts, xp.int32), *columns, tables.contacts[: n + cells])
+    backend.run(_list_cells, pyramid, tables.sites)
+    return pyramid, firsts
+
+
+@routine
+def octave_count(pyramid: Pyramid) -> int:
+    return len(pyramid.firsts) - 1
+
+
+@routine
+def span_of(pyramid: Pyramid, octave: int) -> tuple[int, int]:
+    """Its first cell, and how many it has."""
+    first = peek(pyramid.firsts, octave)
+    return first, peek(pyramid.firsts, octave + 1) - first
+
+
+@routine
+def owner_of(pyramid: Pyramid, cell: int) -> int:
+    return pyramid.owners[len(pyramid.points) + cell]
 
 
 @program
@@ -137,17 +187,18 @@ def _tell_later(near: Array, squared: Array, priorities: Array, own: int, notes:
 
 
 @program
-def _take_sites(team: Team, finer: _Level, near: Array, rows: Array, coarser: _Level, owners: Array) -> None:
+def _take_sites(
+    team: Team, finer: _Level, near: Array, rows: Array, first: int, coarser: _Level, owners: Array
+) -> None:
     """Most cells have a site in their own list, and need no search for their owner."""
     for cell in items(team, len(near)):
-        owners[cell] = -1
+        owner, row = -1, rows[cell]
         for rank in range(width(near) - 1, -1, -1):
-            other = near[cell, rank]
-            if other >= 0 and rows[other + 1] > rows[other]:
-                owners[cell] = rows[other]
-        row = rows[cell]
+            other = near[cell, rank] if near[cell, rank] >= 0 else cell
+            owner = first + rows[other] if rows[other + 1] > rows[other] else owner
+        owners[cell] = owner
         if rows[cell + 1] > row:
-            owners[cell] = row
+            owners[cell] = first + row
             coarser.sites[row], coarser.priorities[row] = finer.sites[cell], finer.priorities[cell]
             for axis in range(width(finer.tree.points)):
                 coarser.tree.points[row, axis] = finer.tree.points[cell, axis]
@@ -155,8 +206,18 @@ def _take_sites(team: Team, finer: _Level, near: Array, rows: Array, coarser: _L
 
 
 @program
-def _list_cells(team: Team, owners: Array, sites: Array, octave: Octave, contacts: Array) -> None:
-    list_by_label(team, owners, octave.children)
-    for cell in items(team, len(sites)):
+def _list_cells(team: Team, pyramid: Pyramid, sites: Array) -> None:
+    n, children, top = len(pyramid.points), pyramid.children, peek(pyramid.firsts, octave_count(pyramid) - 1)
+    for cell in items(team, len(pyramid.near)):
+        octave, near = 0, pyramid.near[cell]
+        while pyramid.firsts[octave + 1] <= cell:
+            octave += 1
+        for rank in range(NEAR):
+            near[rank] += pyramid.firsts[octave] if near[rank] >= 0 else 0
         for rank in range(COVER):
-            contacts[cell, rank] = sites[max(octave.near[cell, rank], 0) if rank < len(sites) else cell]
+            pyramid.contacts[n + cell, rank] = sites[near[rank] if near[rank] >= 0 else cell]
+        if cell >= top:
+            pyramid.owners[n + cell] = -1
+    list_by_label(team, pyramid.owners, children)
+    for child in items(team, len(children.members) - n):
+        children.members[n + child] -= n

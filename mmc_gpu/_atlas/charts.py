@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from mmc_gpu._atlas.flats import along, dot
+from mmc_gpu._atlas.flats import Flat, along, dot
 from mmc_gpu._backends import Array
-from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, routine
+from mmc_gpu.kernels.programs import Matrix, Record, Singles, Vector, blank, inlined, routine, single
 
 MAX_DIMENSION = 3
 
@@ -29,9 +29,21 @@ def most_tangents(d: int) -> int:
 
 
 class Chart(Record):
+    """Offsets from its origin need only float32."""
+
     origin: Vector
-    frame: Matrix
-    bends: Annotated[Any, np.float64, lambda d: (d, term_count(most_tangents(d)))]
+    frame: Annotated[Any, np.float32, lambda d: (d, d)]
+    bends: Annotated[Any, np.float32, lambda d: (d, term_count(most_tangents(d)))]  # 0 where there is none
+
+
+@routine
+def set_chart(chart: Chart, flat: Flat, bends: Matrix) -> None:
+    chart.origin = flat.centre
+    for a in range(len(chart.origin)):
+        for b in range(len(chart.origin)):
+            chart.frame[a, b] = flat.frame[a, b]
+        for term in range(len(chart.bends[0])):
+            chart.bends[a, term] = bends[a, term]
 
 
 @routine
@@ -57,16 +69,26 @@ def slope_of(bend: Array, dimension: int, local: Vector, axis: int) -> float:
     return slope
 
 
-@routine
-def locate(chart: Chart, dimension: int, point: Array, local: Vector) -> None:
+@inlined
+def locate(chart: Chart, point: Array, local: Singles) -> None:
     """Write a point's coordinates along the chart, and then its heights above it."""
-    terms, d = blank(chart.bends[0]), len(local)
+    offset, d, most = blank(local), len(local), most_tangents(len(local))
     for a in range(d):
-        local[a] = along(chart.frame[a], point, chart.origin)
-    fill_terms(terms, dimension, local)
+        offset[a] = point[a] - chart.origin[a]
+    for a in range(d):
+        total = single(chart.frame[a, 0]) * single(offset[0])
+        for b in range(1, d):
+            total = total + single(chart.frame[a, b]) * single(offset[b])
+        local[a] = float(total)
     for normal in range(1, d):
-        if normal >= dimension:
-            local[normal] -= dot(chart.bends[normal], terms)
+        bend = chart.bends[normal]
+        height = single(local[normal]) - single(bend[0])
+        for a in range(min(most, normal)):
+            slope = single(bend[1 + a])
+            for b in range(a + 1):
+                slope = slope + single(bend[product_term(most, a, b)]) * single(local[b])
+            height = height - slope * single(local[a])
+        local[normal] = float(height)
 
 
 @routine
@@ -76,7 +98,9 @@ def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: 
     for c in range(d):
         foot[c] = chart.origin[c]
     for a in range(dimension):
-        local[a], tangents[a] = along(chart.frame[a], place, chart.origin), chart.frame[a]
+        local[a] = along(chart.frame[a], place, chart.origin)
+        for b in range(d):
+            tangents[a, b] = chart.frame[a, b]
         _move(foot, local[a], chart.frame[a])
     for normal in range(dimension, d):
         bend = chart.bends[normal]

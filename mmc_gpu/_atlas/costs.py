@@ -9,7 +9,7 @@ from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import Chart
 from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.supports import Support
-from mmc_gpu.kernels.programs import Record, Vector, routine
+from mmc_gpu.kernels.programs import Record, Single, Singles, Vector, routine
 
 EVEN, GAUSSIAN = 1.8, 3.0  # the kurtosis of points that are spread so
 
@@ -17,24 +17,24 @@ EVEN, GAUSSIAN = 1.8, 3.0  # the kurtosis of points that are spread so
 class Grade(Record):
     """What the cost is made of. Noises and misfits are variances, summed over the normals."""
 
-    noise: float
-    misfit: float  # the same, with what the points of a cell have in common counted more
-    extent: float  # the deviation along its narrowest tangent, as far as cells fill it
-    spacing: float
-    penalty: float  # the terms for the kind of model
+    noise: Single
+    misfit: Single  # the same, with what the points of a cell have in common counted more
+    extent: Single  # the deviation along its narrowest tangent, as far as cells fill it
+    spacing: Single
+    penalty: Single  # the terms for the kind of model, and that for its size
 
 
 class Fit(Record):
     dimension: int  # 0 if the cells make none
     points: int
     # These are set for each vote.
-    scatter: float  # the noise that a point is held to
-    leeway: float  # the noise within which it may still belong, over that
-    reach: float  # the deviations along the fit within which it may
-    thickness: float  # from 1, it is no curve or surface
-    log_noise: float  # with the floor
+    scatter: Single  # the noise that a point is held to
+    leeway: Single  # the noise within which it may still belong, over that
+    thickness: Single  # from 1, it is no curve or surface
+    floored: Single  # its noise, with the floor
+    limits: Singles  # the inverse square of how far a point may lie along each axis
     grade: Grade
-    variances: Vector  # along the chart's axes
+    variances: Singles  # along the chart's axes
     chart: Chart
 
 
@@ -46,9 +46,16 @@ class Scope(NamedTuple):
 
 @routine
 def cost_of(grade: Grade, floor: float) -> float:
-    misfit = math.sqrt(grade.misfit + floor)
-    thickness = misfit / (c.THIN * grade.extent)
-    return math.log(misfit) - c.SIZE * math.log(grade.extent) + thickness**2 + grade.penalty
+    misfit = grade.misfit + floor
+    return math.log(misfit) / 2 + misfit / ((c.THIN * grade.extent) ** 2 + TINY) + grade.penalty
+
+
+@routine
+def hold_to(fit: Fit, scatter: float, reach: float) -> None:
+    """Set how far a point may lie: by a noise across the fit, and so many deviations along it."""
+    fit.scatter = scatter
+    for a in range(len(fit.limits)):
+        fit.limits[a] = 1 / (reach**2 * fit.variances[a] if a < fit.dimension else c.STRAY**2 * scatter)
 
 
 @routine
@@ -76,7 +83,8 @@ def grade_layout(grade: Grade, support: Support, dimension: int, within: Vector)
     if not filled * even > c.SLIVER:
         return False
     grade.extent = math.sqrt(support.flat.variances[dimension - 1]) * filled * even + TINY
-    grade.spacing, grade.penalty = support.spacing, c.LUCK / math.sqrt(support.points)
+    grade.spacing = support.spacing
+    grade.penalty = c.LUCK / math.sqrt(support.points) - c.SIZE * math.log(grade.extent + TINY)
     if filled * even < 1:
         grade.penalty -= c.STEEP * math.log(math.sqrt(filled) * even)
     return True

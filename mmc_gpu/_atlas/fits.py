@@ -5,56 +5,56 @@ from __future__ import annotations
 import math
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave, Pyramid
-from mmc_gpu._atlas.charts import most_tangents, term_count
+from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
+from mmc_gpu._atlas.charts import most_tangents, set_chart, term_count
 from mmc_gpu._atlas.constants import SUPPORT
 from mmc_gpu._atlas.costs import Fit, Scope, across, cost_of, floor_of, grade_heights, grade_layout
 from mmc_gpu._atlas.flats import Flat, covariance_along, dot
-from mmc_gpu._atlas.parts import Moments, Parts, pool_part
+from mmc_gpu._atlas.parts import Moments, Parts, extra_span, pool_part
 from mmc_gpu._atlas.supports import Support, align, fit_bends, gather, measure_within
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Records, Team, blank, clear, items, program, routine
+from mmc_gpu.kernels.programs import Records, Team, blank, clear, floats, items, program, routine
 
 SPARE_CELLS = 1.5  # more than one beyond a model's terms, or nothing is known of its noise
 SLENDER = 0.85  # a curve too thick to be chosen has less of its variance along it; this only saves work
 
 
 def fit_parts(
-    backend: Backend, pyramid: Pyramid, levels: list[Parts], scope: Scope, fits: Records[Fit], start: int
-) -> list[Array]:
-    """Make the fits from row `start` on. Returns the means of the parts of each level."""
-    points, d = pyramid.points, pyramid.points.shape[1]
-    finer = Moments.empty(backend, 0, d)._replace(means=points, spacings=pyramid.spacings)
-    means, like = [points], Records.empty(backend.xp, Support, 0, d)
-    for octave, members, parts in zip(pyramid.octaves, levels, levels[1:], strict=False):
-        moments = Moments.empty(backend, len(parts.labels), d)
-        backend.run(_fit_octave, octave, members, finer, parts, moments, scope, like, fits, start)
-        finer, means = moments, [*means, moments.means]
-    return means
+    backend: Backend, pyramid: Pyramid, labels: Array, parts: Parts, scope: Scope, fits: Records[Fit]
+) -> Array:
+    """With no labels, each cell's fit to all points, and else the parts' own. Returns the parts' means."""
+    d = pyramid.points.shape[1]
+    moments, like = Moments.empty(backend, len(parts.labels), d), Records.none(backend.xp, Support, d)
+    points = Parts.of_points(labels), moments.of_points(pyramid)
+    backend.run(_fit_parts, pyramid, *points, parts, moments, scope, like, fits)
+    return moments.means
 
 
 @program
-def _fit_octave(
+def _fit_parts(
     team: Team,
-    octave: Octave,
-    members: Parts,
-    finer: Moments,
+    pyramid: Pyramid,
+    points: Parts,
+    places: Moments,
     parts: Parts,
     moments: Moments,
     scope: Scope,
     like: Records[Support],
     fits: Records[Fit],
-    start: int,
 ) -> None:
-    for cell in items(team, len(octave.near)):
-        part = cell
-        while part >= 0:
-            label, row = parts.labels[part], parts.fits[part]
-            pool_part(octave, cell, label, members, finer, moments, part)
-            if row >= start:
-                support = blank(like[0])
-                _fit(fits[row], support, members, finer, octave.supports[cell], label, scope)
-            part = parts.following[part]
+    for octave in range(octave_count(pyramid)):
+        first, count = span_of(pyramid, octave)
+        rest, extras = extra_span(pyramid, parts, octave)
+        for item in items(team, count + extras):
+            part, mean = first + item if item < count else rest + item - count, blank(like[0].flat.centre)
+            finer, given = parts if octave > 0 else points, moments if octave > 0 else places
+            pool_part(pyramid, parts, part, finer, given, moments, mean)
+    for part in items(team, len(parts.labels)):
+        cell, row = parts.cells[part], parts.fits[part]
+        if row != cell or len(points.labels) == 0:
+            support, is_coarse = blank(like[0]), cell >= pyramid.firsts[1]
+            finer, given = parts if is_coarse else points, moments if is_coarse else places
+            _fit(fits[row], support, finer, given, pyramid.supports[cell], parts.labels[part], scope)
 
 
 @routine
@@ -102,7 +102,8 @@ def _try_model(
     for a in range(len(within)):
         within[a] = max(covariance_along(support.inner, flat.frame[a], flat.frame[a]), 0.0)
         between[a] = max(flat.variances[a] - within[a], 0.0)
-    grade, bent, bends = blank(fit.grade), blank(fit.grade), blank(fit.chart.bends)
+    grade, bent = blank(fit.grade), blank(fit.grade)
+    bends = floats(len(fit.chart.bends), len(fit.chart.bends[0]))
     if cells < dimension + 1 + SPARE_CELLS or not grade_layout(grade, support, dimension, within):
         return best
     detail, floor = c.BEND * dimension, floor_of(grade, tolerance)
@@ -121,6 +122,8 @@ def _try_model(
             clear(bends)
     if not cost < best:
         return best
-    fit.dimension, fit.points, fit.grade, fit.variances = dimension, support.points, grade, flat.variances
-    fit.chart.origin, fit.chart.frame, fit.chart.bends = flat.centre, flat.frame, bends
+    fit.dimension, fit.points, fit.grade = dimension, support.points, grade
+    for a in range(len(within)):
+        fit.variances[a] = flat.variances[a]
+    set_chart(fit.chart, flat, bends)
     return cost

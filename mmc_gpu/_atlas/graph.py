@@ -41,7 +41,7 @@ def _weigh(team: Team, atlas: Atlas, sites: Array, choices: Array, near: Array, 
         weights[node, rank] = 0.0
         if near[node, rank] >= 0:
             this, that = atlas.fits[choices[node]], atlas.fits[choices[near[node, rank]]]
-            meeting = blank(this.variances)
+            meeting = blank(this.chart.origin)
             for a in range(len(meeting)):
                 meeting[a] = (sites[node, a] + sites[near[node, rank], a]) / 2
             strained = strain(this, that, meeting) if this.dimension == that.dimension else 1.0

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GRID
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import locate
 from mmc_gpu._atlas.costs import Fit
+from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.nodes import EVIDENCE, SQUARES, STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.segments import Segments
 from mmc_gpu._atlas.votes import Votes
@@ -24,45 +26,66 @@ class Labels(NamedTuple):
 def label(backend: Backend, points: Array, nodes: Nodes, segments: Segments, noises: Array) -> Labels:
     """Also brings `noises` up to date, with clutter left out."""
     xp, count = backend.xp, len(nodes.fits)
-    labels = Labels(*(xp.empty(size, xp.int32) for size in (count, len(points), 3 * count)))
-    backend.run(_label, points, nodes, segments, xp.zeros((count, 2), xp.int64), labels, noises)
+    memory = xp.empty(4 * count + len(points), xp.int32)
+    labels = Labels(memory[:count], memory[4 * count :], memory[count : 4 * count])
+    backend.run(
+        _label, points, nodes, segments, xp.zeros((count, 2), xp.int64), xp.empty(count), labels, noises
+    )
     return labels
 
 
 @program
 def learn_noise(team: Team, fits: Records[Fit], votes: Votes, noises: Array) -> None:
-    for point in items(team, len(noises)):
-        if votes.strays[point] < 1:
-            noises[point, 0], noises[point, 1] = 1.0, fits[votes.choices[point]].log_noise
+    for point in items(team, len(votes.strays)):
+        is_known = votes.strays[point] < 1
+        noises[point, 0] = 1.0 if is_known else 0.0
+        noises[point, 1] = _log_noise(fits[votes.choices[point]]) if is_known else 0.0
+
+
+@routine
+def _log_noise(fit: Fit) -> float:
+    return math.log(fit.floored + TINY)
 
 
 @program
 def _label(
-    team: Team, points: Array, nodes: Nodes, segments: Segments, sums: Array, labels: Labels, noises: Array
+    team: Team,
+    points: Array,
+    nodes: Nodes,
+    segments: Segments,
+    sums: Array,
+    learned: Array,
+    labels: Labels,
+    noises: Array,
 ) -> None:
-    """No point learns more noise than its segment has, or ground would climb into the scrub beside it."""
+    """No point learns more noise than its segment has, or ground would climb into the scrub beside it.
+
+    What a node's points have `learned` is infinite if it lies between two sheets.
+    """
     count = len(sums)
     for node in items(team, count):
         own, totals = sums[segments.labels[node]], nodes.tallies[node].totals
         atomic_add(own, 0, totals[EVIDENCE])
-        atomic_add(own, 1, totals[VOTERS] * int(GRID * nodes.fits[node].log_noise / 2))
+        atomic_add(own, 1, totals[VOTERS] * int(GRID * _log_noise(nodes.fits[node]) / 2))
     for node in items(team, count):
         segment = segments.labels[node]
         labels.of_nodes[node] = segment if sums[segment, 0] > GRID * c.EVIDENCE else -1
         labels.sizes[node] = segments.rows[node].size
         for side in range(2):
             labels.sizes[count + 2 * node + side] = nodes.tallies[node].totals[VOTERS] // 2
+        usual = 2 * (sums[segment, 1] / GRID) / segments.rows[segment].size
+        is_between = _is_between_sheets(nodes.fits[node], nodes.tallies[node].totals)
+        learned[node] = math.inf if is_between else min(_log_noise(nodes.fits[node]), usual)
     for point in items(team, len(points)):
         node, noises[point, 0], noises[point, 1] = nodes.homes[point], 0.0, 0.0
         segment = labels.of_nodes[node] if node >= 0 else -1
         labels.of_points[point] = segment
-        if segment >= 0 and _is_between_sheets(nodes.fits[node], nodes.tallies[node].totals):
-            fit, local = nodes.fits[node], blank(nodes.fits[node].variances)
-            locate(fit.chart, fit.dimension, points[point], local)
+        if segment >= 0 and learned[node] == math.inf:
+            local = blank(nodes.fits[node].variances)
+            locate(nodes.fits[node].chart, points[point], local)
             labels.of_points[point] = count + 2 * node + (local[len(local) - 1] > 0)
         elif segment >= 0:
-            usual = 2 * (sums[segment, 1] / GRID) / labels.sizes[segment]
-            noises[point, 0], noises[point, 1] = 1.0, min(nodes.fits[node].log_noise, usual)
+            noises[point, 0], noises[point, 1] = 1.0, learned[node]
 
 
 @routine

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mmc_gpu._arrays.pairs import Pairs
-from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, RUN, key_of, scatter, slot_for
+from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, RUN, SHORT_RUN, claim, key_of, run_for, scatter
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.charts import extend
@@ -25,36 +25,47 @@ from mmc_gpu.kernels.programs import (
     atomic_add,
     atomic_min,
     blank,
+    floats,
     integers,
     items,
+    mark,
     program,
     routine,
 )
 
 FULL = 2**10  # the weight of a short link
 SUMS = LINKS, AGREEMENT = range(2)  # the second is on the grid
+PAIR, WEIGHT, MEETING = range(3)
+COUNT, IS_FULL = range(2)
+ROWS_EACH = 12  # of the table to a node, at first; scans need about five
+NEARBY, TRIES = 32, 64  # rows among which a pair is first tried for, and tries in all
 
 
 class _Table(NamedTuple):
-    """A hash table of the linked pairs of nodes."""
+    """A hash table of the linked pairs of nodes. It is nearly in their order, so it stays in the cache."""
 
-    keys: Array
-    weights: Array
-    meetings: Array  # the key of the shortest link, by its end on the smaller fit
+    rows: Array  # a pair, its weight, and its shortest link by the end on the smaller fit
+    taken: Array  # the rows that are in use
+    notes: Array  # how many those are, and whether a pair found none
 
 
 def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pairs:
     """Each pair of nodes once, in any order, with the links between them."""
-    xp, points, total = backend.xp, pyramid.points, backend.xp.zeros(1, "int64")
+    xp, points = backend.xp, pyramid.points
     centres = Tree.unbuilt(backend, xp.empty((len(nodes.fits), points.shape[1] + 1)))
     backend.run(_place, nodes.fits, centres)
     paths = straight_pairs(backend, centres.points, partial(nearest, backend, centres), rule)
-    backend.run(_count_links, pyramid.contacts, nodes.homes, total)
-    table = _Table(*xp.empty((3, (int(total[0]) + len(paths)) * 5 // 4 + 1), xp.int64))
-    backend.run(_enter, points, pyramid.contacts, paths, nodes, table)
-    count = len(slots := xp.flatnonzero(table.keys >= 0))
+    size = ROWS_EACH * len(nodes.fits) + len(paths) + NEARBY
+    while True:
+        lists = xp.empty(size + 2, xp.int32)
+        table = _Table(xp.empty((size, 3), xp.int64), lists[2:], lists[:2])
+        backend.run(_enter, points, pyramid.contacts, paths, nodes, table)
+        count, is_full = backend.to_host(table.notes).tolist()
+        if not is_full:
+            break
+        size *= 2
     pairs = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, len(SUMS)), xp.int64))
-    backend.run(_weigh, points, nodes.fits, table, slots, pairs)
+    backend.run(_weigh, points, nodes.fits, table, pairs)
     return pairs
 
 
@@ -71,55 +82,71 @@ def _place(team: Team, fits: Records[Fit], centres: Tree) -> None:
 
 
 @program
-def _count_links(team: Team, contacts: Array, homes: Array, total: Array) -> None:
-    """At least as many as there are linked pairs. Most links repeat a recent one, and are left out."""
-    for run in items(team, (len(contacts) + RUN - 1) // RUN):
-        count, lows, highs = 0, integers(RUN), integers(RUN)
-        for row in range(run * RUN, min(run * RUN + RUN, len(contacts))):
-            for rank in range(1, COVER):
-                if _is_link(homes, contacts[row, 0], contacts[row, rank]):
-                    first, second = homes[contacts[row, 0]], homes[contacts[row, rank]]
-                    low, high = min(first, second), max(first, second)
-                    slot = scatter(low, high, RUN)
-                    count += lows[slot] != low or highs[slot] != high
-                    lows[slot], highs[slot] = low, high
-        atomic_add(total, 0, count)
-
-
-@routine
-def _is_link(homes: Array, point: int, other: int) -> bool:
-    return other >= 0 and homes[point] != homes[other] and min(homes[point], homes[other]) >= 0
-
-
-@program
 def _enter(team: Team, points: Array, contacts: Array, paths: Array, nodes: Nodes, table: _Table) -> None:
     """A path between surfaces has no weight: it only has the merge loop ask if one flat explains both."""
-    for slot in items(team, len(table.keys)):
-        table.keys[slot], table.weights[slot], table.meetings[slot] = -1, 0, NO_KEY
-    for row in items(team, len(contacts)):
-        for rank in range(1, COVER):
-            point, other = contacts[row, 0], contacts[row, rank]
-            if _is_link(nodes.homes, point, other):
-                first, second = nodes.homes[point], nodes.homes[other]
-                length = squared_distance(points[point], points[other])
-                end = point if nodes.fits[first].grade.extent < nodes.fits[second].grade.extent else other
-                slot = _enter_link(nodes.fits, first, second, length, table)
-                atomic_min(table.meetings, slot, key_of(length, end))
-    for row in items(team, len(paths)):
-        this, that = nodes.fits[paths[row, 0]], nodes.fits[paths[row, 1]]
-        length = _gap(this, that) ** 2 if this.dimension == 1 else math.inf
-        _enter_link(nodes.fits, paths[row, 0], paths[row, 1], length, table)
+    rows, homes = table.rows, nodes.homes
+    for slot in items(team, len(rows)):
+        rows[slot, PAIR], rows[slot, WEIGHT], rows[slot, MEETING] = -1, 0, NO_KEY
+        if slot < len(table.notes):
+            table.notes[slot] = 0
+    for row in items(team, len(contacts) + len(paths)):
+        if row >= len(contacts):
+            first, second = paths[row - len(contacts), 0], paths[row - len(contacts), 1]
+            this, that = nodes.fits[first], nodes.fits[second]
+            weight = _weight(this, that, _gap(this, that) ** 2 if this.dimension == 1 else math.inf)
+            _enter_link(nodes.fits, first, second, weight, NO_KEY, table)
+        elif homes[contacts[row, 0]] >= 0:
+            _enter_contacts(points, contacts[row], nodes, table)
+    length = max(run_for(len(rows), RUN), SHORT_RUN)
+    for run in items(team, (len(rows) + length - 1) // length):
+        slots, count = integers(RUN), 0
+        for slot in range(run * length, min(run * length + length, len(rows))):
+            slots[count], count = slot, count + (rows[slot, PAIR] >= 0)
+        start = atomic_add(table.notes, COUNT, count)
+        for at in range(count):
+            table.taken[start + at] = slots[at]
 
 
 @routine
-def _enter_link(fits: Records[Fit], first: int, second: int, squared_length: float, table: _Table) -> int:
+def _enter_contacts(points: Array, contacts: Array, nodes: Nodes, table: _Table) -> None:
+    point, others, count = contacts[0], integers(COVER), 0
+    first = nodes.homes[point]
+    for rank in range(1, COVER):
+        others[count] = contacts[rank] if contacts[rank] >= 0 else point
+        count += int(nodes.homes[others[count]] != first) & int(nodes.homes[others[count]] >= 0)
+    for at in range(count):
+        other, second = others[at], nodes.homes[others[at]]
+        this, that, length = nodes.fits[first], nodes.fits[second], 0.0
+        for a in range(len(this.variances)):
+            length += (points[point, a] - points[other, a]) ** 2
+        meeting = key_of(length, point if this.grade.extent < that.grade.extent else other)
+        _enter_link(nodes.fits, first, second, _weight(this, that, length), meeting, table)
+
+
+@routine
+def _weight(this: Fit, that: Fit, squared_length: float) -> int:
     """A link that is long for its fits weighs little, and one across dimensions nothing."""
-    this, that = fits[first], fits[second]
-    slot = slot_for(table.keys, min(first, second), max(first, second))
-    if this.dimension == that.dimension:
-        excess = (squared_length / (c.REACH**2 * this.grade.extent * that.grade.extent)) ** 2
-        atomic_add(table.weights, slot, int(FULL / (1 + excess**2)))
-    return slot
+    excess = (squared_length / (c.REACH**2 * this.grade.extent * that.grade.extent)) ** 2
+    return int(FULL / (1 + excess**2)) if this.dimension == that.dimension else 0
+
+
+@routine
+def _enter_link(
+    fits: Records[Fit], first: int, second: int, weight: int, meeting: int, table: _Table
+) -> None:
+    """A pair's row lies by the node with fewer points, which has few neighbours, or failing that anywhere."""
+    low, high, rows = min(first, second), max(first, second), table.rows
+    home = low if fits[low].points < fits[high].points else high
+    slot = home * (len(rows) - NEARBY) // len(fits) + scatter(low, high, NEARBY)
+    for attempt in range(TRIES):
+        found = claim(rows[slot], PAIR, low << 32 | high)
+        if found == -1 or found == low << 32 | high:
+            if weight > 0:
+                atomic_add(rows[slot], WEIGHT, weight)
+            atomic_min(rows[slot], MEETING, meeting)
+            return
+        slot = (slot + 1 if attempt < 3 else slot + 1 + scatter(low + attempt, high, len(rows))) % len(rows)
+    mark(table.notes, IS_FULL, 1)
 
 
 @routine
@@ -133,15 +160,16 @@ def _gap(this: Fit, that: Fit) -> float:
 
 
 @program
-def _weigh(team: Team, points: Array, fits: Records[Fit], table: _Table, slots: Array, pairs: Pairs) -> None:
+def _weigh(team: Team, points: Array, fits: Records[Fit], table: _Table, pairs: Pairs) -> None:
     """Fits are compared where their points meet, which at a kink is where they cross."""
-    for row in items(team, len(slots)):
-        key, links, shortest = table.keys[slots[row]], table.weights[slots[row]], table.meetings[slots[row]]
+    for row in items(team, len(pairs.ends)):
+        entry = table.rows[table.taken[row]]
+        key, links, shortest = entry[PAIR], entry[WEIGHT], entry[MEETING]
         pairs.ends[row, 0], pairs.ends[row, 1] = key >> 32, key & LOW
         pairs.sums[row, LINKS], pairs.sums[row, AGREEMENT] = links, 0
         if links:
             this, that = fits[key >> 32], fits[key & LOW]
-            meeting, share = blank(this.variances), 1 / (1 + that.grade.extent / this.grade.extent)
+            meeting, share = blank(this.chart.origin), 1 / (1 + that.grade.extent / this.grade.extent)
             for a in range(len(meeting)):
                 between = this.chart.origin[a] + share * (that.chart.origin[a] - this.chart.origin[a])
                 meeting[a] = between if shortest == NO_KEY else points[shortest & LOW, a]
@@ -152,8 +180,8 @@ def _weigh(team: Team, points: Array, fits: Records[Fit], table: _Table, slots: 
 @routine
 def strain(this: Fit, that: Fit, meeting: Array) -> float:
     """The squared turn and step between two fits, over what they allow. The meeting is moved onto them."""
-    here, there = blank(this.variances), blank(this.variances)
-    tangents, others, dimension = blank(this.chart.frame), blank(this.chart.frame), this.dimension
+    here, there = blank(this.chart.origin), blank(this.chart.origin)
+    tangents, others, dimension = floats(len(here), len(here)), floats(len(here), len(here)), this.dimension
     for _ in range(2):  # the chord cuts inside a bend, so look again from the charts themselves
         extend(this.chart, dimension, meeting, here, tangents)
         extend(that.chart, dimension, meeting, there, others)

@@ -10,20 +10,21 @@ from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
-from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, pool
-from mmc_gpu._backends import Backend
+from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, join, pool
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Team, again, another_round, atomic_min, items, program, routine
 
 
 def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int) -> Segments:
     """The borders are used up."""
     segments = Segments.empty(backend, len(nodes.fits), d)
-    backend.run(_merge, nodes, borders, segments)
+    backend.run(_merge, nodes, borders, backend.xp.empty(len(borders.ends), bool), segments)
     return segments
 
 
 @program
-def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments) -> None:
+def _merge(team: Team, nodes: Nodes, borders: Pairs, is_refused: Array, segments: Segments) -> None:
+    """A border that was refused is not judged again until a side changes."""
     for node in items(team, len(nodes.fits)):
         segment, fit, tally = segments.rows[node], nodes.fits[node], nodes.tallies[node]
         segment.dimension, segment.size, segment.noise = fit.dimension, tally.totals[VOTERS], fit.scatter
@@ -35,13 +36,19 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments) -> None
         follow(team, borders, segments.labels, segments.has_grown, turn == 1)
         for row in items(team, len(borders.ends)):
             first, second = borders.ends[row, 0], borders.ends[row, 1]
-            agreement = borders.sums[row, AGREEMENT] / GRID / (borders.sums[row, LINKS] + TINY)
-            if first >= 0 and max(agreement, doubtful) <= sure:
+            if first < 0 or (not borders.is_new[row] and is_refused[row]):
+                continue
+            agreement, is_refused[row] = (
+                borders.sums[row, AGREEMENT] / GRID / (borders.sums[row, LINKS] + TINY),
+                False,
+            )
+            if max(agreement, doubtful) <= sure:
                 again(team)  # so a doubtful border is judged when its whole length is known
-            elif first >= 0:
+            else:
                 this, that = segments.rows[first], segments.rows[second]
                 threshold = c.AGREED * (1 - c.TERRAIN * max(_relief(this), _relief(that)))
                 cost = _judge(this, that, agreement - threshold, borders.sums[row, LINKS] > FULL)
+                is_refused[row] = not cost < 1
                 if cost < 1:
                     again(team)
                     if (agreement if cost < 0 else doubtful) > sure:
@@ -88,5 +95,5 @@ def take_bids(team: Team, segments: Segments) -> None:
         host = row
         while segments.bids[host] != NO_KEY:
             host = segments.bids[host] & LOW
-        segments.hosts[row] = host if host != row else -1
+        join(segments, row, host if host != row else -1)
     pool(team, segments)

@@ -32,7 +32,7 @@ class Segmentation:
     votes: Votes  # every point has a fit of the atlas, however far it strays
     grain: Array  # the size and the width of the finest thin surface at each point
     tolerance: float  # the variance that the user calls noise
-    contacts: Array  # those of one coarse octave, whose sites the graph is built on
+    sites: Array  # those of one coarse octave, which the graph is built on
 
 
 class Segmenter:
@@ -40,23 +40,25 @@ class Segmenter:
 
     def __init__(self, backend: Backend, points: Array, scope: Scope) -> None:
         xp, (n, d) = backend.xp, points.shape
-        self.backend, self.scope, self.pyramid = backend, scope, build_pyramid(backend, points)
-        self.parts, count = split_cells(backend, self.pyramid, xp.full(n, -1, xp.int32))
-        self.room = Records.empty(xp, Fit, 2 * count, d)  # mostly enough for the confined fits too
-        fits = self.room[:count]
-        self.means = fit_parts(backend, self.pyramid, self.parts, scope, fits, 0)
+        self.backend, self.scope = backend, scope
+        self.pyramid, self.firsts = build_pyramid(backend, points)
+        none, cells = self.pyramid.owners[:0], self.pyramid.cells
+        self.parts = split_cells(backend, self.pyramid, self.firsts, none)[0]
+        self.room = Records.empty(xp, Fit, 2 * cells, d)  # mostly enough for the confined fits too
+        self.means = fit_parts(backend, self.pyramid, none, self.parts, scope, fits := self.room[:cells])
         patterns = find_patterns(backend, self.pyramid, fits)
-        self.ballot = Ballot(fits, xp.empty(count, xp.float32), patterns, scope.tolerance)
-        self.noises = xp.zeros((n, 2), xp.float32)
-        self.first_votes = self._vote(xp.empty(0, xp.int32), True)
+        self.ballot = Ballot(fits, xp.empty(cells, xp.float32), patterns, scope.tolerance)
+        self.noises, self.votes = xp.empty((n + cells, 2), xp.float32), Votes.empty(backend, n)
+        self._vote(none, True)
 
     def run(self, rule: PathRule) -> Segmentation | None:
         """None if all is clutter."""
         backend, pyramid, points = self.backend, self.pyramid, self.pyramid.points
-        sizes = backend.xp.empty(0, "int32")
-        backend.run(learn_noise, self.ballot.fits, self.first_votes, self.noises)
+        sizes = pyramid.owners[:0]
+        backend.run(learn_noise, self.ballot.fits, self.votes, self.noises)
         for turn in track(range(c.PASSES), "patches"):
-            nodes = count_votes(backend, pyramid, self.ballot, self._vote(sizes, False))
+            self._vote(sizes, False)
+            nodes = count_votes(backend, pyramid, self.ballot, self.votes)
             if not len(nodes.fits):
                 return None
             borders = link(backend, pyramid, nodes, rule)
@@ -68,28 +70,28 @@ class Segmenter:
         kept = keep_clusters(backend, nodes, labels, self.ballot, self.scope.smallest)
         return self._finish(*kept, segments.rows) if kept else None
 
-    def _vote(self, sizes: Array, is_first: bool) -> Votes:
-        set_prices(
-            self.backend, self.pyramid, self.parts, self.ballot, Findings(self.noises, sizes, is_first)
+    def _vote(self, sizes: Array, is_first: bool) -> None:
+        self.backend.run(
+            set_prices, self.pyramid, self.parts, Findings(self.noises, sizes, is_first), self.ballot
         )
-        return vote(self.backend, self.pyramid, self.parts, self.means, self.ballot)
+        vote(self.backend, self.pyramid, self.parts, self.means, self.ballot, self.votes)
 
     def _confine(self, labels: Array) -> None:
         """A fit confined to one segment reaches right up to a crease or a crossing, unspoilt."""
         backend, xp, pyramid, whole = self.backend, self.backend.xp, self.pyramid, slice(self.pyramid.cells)
-        self.parts, count = split_cells(backend, pyramid, labels)
+        self.parts, count = split_cells(backend, pyramid, self.firsts, labels)
         if count > len(self.room):
             self.room = Records.empty(xp, Fit, count, pyramid.points.shape[1])
             self.room.words[whole] = self.ballot.fits.words[whole]
-        fits, self.means = self.room[:count], []
+        fits, self.means = self.room[:count], None
         self.ballot = self.ballot._replace(fits=fits, prices=xp.empty(count, xp.float32))
-        self.means = fit_parts(backend, pyramid, self.parts, self.scope, fits, pyramid.cells)
+        self.means = fit_parts(backend, pyramid, labels, self.parts, self.scope, fits)
 
     def _finish(self, atlas: Atlas, numbers: Array, segments: Records[Segment]) -> Segmentation:
-        backend, pyramid = self.backend, self.pyramid
-        votes = vote(backend, pyramid, self.parts, self.means, self.ballot)
-        votes.choices[:] = numbers[votes.choices]
+        backend, pyramid, votes = self.backend, self.pyramid, self.votes
+        vote(backend, pyramid, self.parts, self.means, self.ballot, votes)
+        votes = votes._replace(choices=numbers.take(votes.choices))
         fill_with_nearest(backend, atlas.centres, pyramid.points, votes.choices)
-        grain, wide = find_grain(backend, pyramid, self.ballot.fits), pyramid.octaves[: WIDE + 1][-1]
-        contacts = pyramid.contacts[len(pyramid.points) + wide.first :][: len(wide.near)]
-        return Segmentation(atlas, segments, votes, grain, self.scope.tolerance, contacts.copy())
+        grain, wide = find_grain(backend, pyramid, self.ballot.fits), slice(*self.firsts[: WIDE + 2][-2:])
+        sites = pyramid.contacts[len(pyramid.points) :][wide, 0]
+        return Segmentation(atlas, segments, votes, grain, self.scope.tolerance, sites.copy())

@@ -8,18 +8,19 @@ from typing import Any
 from mmc_gpu._arrays.groups import commonest, majorities, tally
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._atlas import constants as c
+from mmc_gpu._atlas.atlas import Atlas
 from mmc_gpu._atlas.charts import MAX_DIMENSION
-from mmc_gpu._atlas.costs import Fit
+from mmc_gpu._atlas.choices import Booth, choice_of, enter, offer, stray_of
 from mmc_gpu._atlas.graph import cell_graph
 from mmc_gpu._atlas.method import Segmentation
 from mmc_gpu._atlas.tree import grow_tree
-from mmc_gpu._atlas.votes import Votes, choose
+from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.projection import Space, project
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
-from mmc_gpu.kernels.programs import Records, Team, items, program, width
+from mmc_gpu.kernels.programs import Records, Team, blank, items, program, width
 
 
 @dataclass
@@ -43,7 +44,7 @@ class AtlasModel(Segmentation):
         return self._cells(backend)[2]
 
     def _cells(self, backend: Backend) -> tuple[Array, Array, Sparse]:
-        given = self.space.points, self.contacts[:, 0], self.atlas, self.votes.choices
+        given = self.space.points, self.sites, self.atlas, self.votes.choices
         self.cells = self.cells or cell_graph(backend, *given)
         return self.cells
 
@@ -84,8 +85,9 @@ class AtlasModel(Segmentation):
         xp, atlas, space = backend.xp, self.atlas, self.space
         places = project(backend, points, space.basis)
         near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
-        votes = Votes(xp.empty(len(points), xp.int32), xp.empty(len(points), xp.float32))
-        backend.run(_vote, atlas.fits, atlas.prices, self.votes.choices.take(near), places, votes)
+        votes = Votes.empty(backend, len(points))
+        like = Records.none(xp, Booth, places.shape[1])
+        backend.run(_vote, atlas, self.votes.choices.take(near), places, like, votes)
         usual = majorities(backend, self.votes.choices[space.rows], len(atlas.fits), labels)[votes.choices]
         dropped = xp.square(steps).sum(axis=1) - xp.square(project(backend, steps, space.basis)).sum(axis=1)
         allowed = 2 * c.STRAY**2 * (atlas.fits.column("scatter")[votes.choices] + space.dropped)
@@ -95,8 +97,14 @@ class AtlasModel(Segmentation):
 
 @program
 def _vote(
-    team: Team, fits: Records[Fit], prices: Array, candidates: Array, places: Array, votes: Votes
+    team: Team, atlas: Atlas, candidates: Array, places: Array, like: Records[Booth], votes: Votes
 ) -> None:
     for row in items(team, len(places)):
-        choice, stray = choose(fits, prices, candidates[row], width(candidates), places[row])
-        votes.choices[row], votes.strays[row] = choice, stray
+        booth = blank(like[0])
+        enter(booth, places[row])
+        for rank in range(width(candidates)):
+            fit = candidates[row, rank]
+            if fit >= 0 and (rank == 0 or fit != candidates[row, rank - 1]):
+                offer(booth, atlas.fits[fit], atlas.prices[fit], fit, rank)
+        choice = choice_of(booth.keys[0])
+        votes.choices[row], votes.strays[row] = choice, stray_of(atlas.fits, choice, places[row])

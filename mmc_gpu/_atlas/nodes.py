@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import GRID, accumulate, fill
+from mmc_gpu._arrays.phases import GRID, accumulate, fill, run_for
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.costs import Fit
@@ -90,8 +90,9 @@ def _tally(
             clear(nodes.tallies[node])
     for point in items(team, len(points)):
         nodes.homes[point] = numbers[firsts[votes.choices[point]]] if votes.strays[point] < 1 else -1
-    for run in items(team, (len(points) + RUN - 1) // RUN):
-        start, stop, done = run * RUN, min(run * RUN + RUN, len(points)), 0
+    length = run_for(len(points), RUN)
+    for run in items(team, (len(points) + length - 1) // length):
+        start, stop, done = run * length, min(run * length + length, len(points)), 0
         for first in range(start, stop):
             node, members = nodes.homes[first], 0
             if node >= 0 and done >> first - start & 1 == 0:
@@ -107,7 +108,7 @@ def _add_points(
     tally: Tally, fit: Fit, points: Array, contacts: Array, strays: Array, start: int, members: int
 ) -> None:
     """Those from `start` on that have a bit in `members`. In foliage, some fits are thin by chance."""
-    own, local, scales, d = blank(tally), blank(fit.variances), blank(fit.variances), len(fit.variances)
+    own, local, scales, d = blank(tally), blank(fit.chart.origin), blank(fit.chart.origin), len(fit.variances)
     for a in range(d):
         scales[a] = 1 / _deviation(fit, a)
     for slot in range(RUN):

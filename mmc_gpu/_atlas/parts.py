@@ -3,26 +3,47 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave, Pyramid
+from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
 from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Team, atomic_add, integers, items, program, routine, width
+from mmc_gpu.kernels.programs import (
+    Team,
+    Vector,
+    atomic_add,
+    blank,
+    floats,
+    integers,
+    items,
+    peek,
+    program,
+    routine,
+)
 
 MOST_PARTS = NEAR  # of a cell; a segment with a smaller share of it has no fit at this scale
 MOST_LABELS = MOST_PARTS**2  # among which a cell's largest parts are chosen
 
 
 class Parts(NamedTuple):
-    """Of one octave. A cell's largest part has the cell's own row, and any others come after all of those."""
+    """A cell's largest part has the cell's own row. The others come after all of those, octave by octave.
+
+    The points have such a table too, with only their labels, if any.
+    """
 
     labels: Array
     following: Array  # the next part of the same cell, or -1
     counts: Array
+    cells: Array
     fits: Array  # the cell's fit to all points around it or, where those have other labels, one of its own
+    extras: Array  # how many other parts each octave has; last, how many fits are a part's own
+
+    @classmethod
+    def of_points(cls, labels: Array) -> Parts:
+        return cls(labels, *[labels[:0]] * 5)
 
 
 class Moments(NamedTuple):
@@ -37,96 +58,128 @@ class Moments(NamedTuple):
         logs = xp.empty((count, 2), xp.float32)
         return cls(xp.empty((count, d)), xp.empty((count, d, d)), xp.empty(count, xp.float32), logs)
 
+    def of_points(self, pyramid: Pyramid) -> Moments:
+        return Moments(pyramid.points, self.covariances[:0], pyramid.spacings, self.spreads[:0])
 
-def split_cells(backend: Backend, pyramid: Pyramid, labels: Array) -> tuple[list[Parts], int]:
-    """The parts of the points and of every octave, and how many fits they have in all."""
-    xp, n, octaves = backend.xp, len(labels), pyramid.octaves
-    levels = [Parts(labels, xp.full(n, -1, xp.int32), xp.full(n, 1, xp.int32), labels[:0])]
-    extras = xp.zeros(len(octaves) + 1, xp.int32)  # parts by octave, and then fits
-    for at, octave in enumerate(octaves):
-        room = min(len(levels[-1].labels), MOST_PARTS * len(octave.near))
-        levels.append(Parts(*xp.empty((4, room), xp.int32)))
-        backend.run(_split, octave, levels[-2], levels[-1], extras, at, pyramid.cells)
-    *parts, fits = backend.to_host(extras).tolist()
-    for at, (octave, extra) in enumerate(zip(octaves, parts, strict=True), 1):
-        levels[at] = Parts(*(column[: len(octave.near) + extra] for column in levels[at]))
-    return levels, pyramid.cells + fits
+
+def split_cells(backend: Backend, pyramid: Pyramid, firsts: list[int], labels: Array) -> tuple[Parts, int]:
+    """The cells' parts, and how many fits they have in all. With no labels, each cell is one part."""
+    xp, most, room = backend.xp, len(pyramid.points), 0
+    for first, stop in pairwise(firsts):
+        room += (most := min(most, MOST_PARTS * (stop - first)) if len(labels) else stop - first)
+    columns = xp.empty((5, room), xp.int32)
+    parts = Parts._make([*columns, xp.zeros(len(firsts), xp.int32)])
+    backend.run(_split, pyramid, Parts.of_points(labels), parts)
+    *extras, fits = backend.to_host(parts.extras).tolist() if len(labels) else [0]
+    kept = (column[: pyramid.cells + sum(extras)] for column in columns)
+    return Parts._make([*kept, parts.extras]), pyramid.cells + fits
 
 
 @program
-def _split(
-    team: Team, octave: Octave, finer: Parts, parts: Parts, extras: Array, at: int, cells: int
-) -> None:
-    for cell in items(team, len(octave.near)):
-        labels, counts, found = integers(MOST_LABELS), integers(MOST_LABELS), 0
-        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-            part = octave.children.members[child]
-            while part >= 0:
-                slot = 0
-                while slot < found and labels[slot] != finer.labels[part]:
-                    slot += 1
-                if slot < MOST_LABELS:
-                    labels[slot], found = finer.labels[part], max(found, slot + 1)
-                    counts[slot] += finer.counts[part]
-                part = finer.following[part]
-        kept, row = min(found, MOST_PARTS), cell
-        is_pure = _is_pure(finer, octave.supports[cell], labels[0]) and found == 1
-        rest = len(octave.near) + atomic_add(extras, at, kept - 1) if kept > 1 else 0
-        fit = octave.first + cell if is_pure else cells + atomic_add(extras, len(extras) - 1, kept)
-        for rank in range(kept):
-            largest = 0
-            for slot in range(1, found):
-                largest = slot if counts[slot] > counts[largest] else largest
-            parts.labels[row], parts.counts[row], counts[largest] = labels[largest], counts[largest], 0
-            parts.fits[row], parts.following[row] = fit + rank, rest + rank if rank + 1 < kept else -1
-            row = rest + rank
+def _split(team: Team, pyramid: Pyramid, points: Parts, parts: Parts) -> None:
+    rest = len(pyramid.near)
+    for octave in range(octave_count(pyramid)):
+        first, count = span_of(pyramid, octave)
+        for item in items(team, count):
+            _split_cell(pyramid, first + item, parts if octave > 0 else points, parts, octave, rest)
+        rest += peek(parts.extras, octave)
+
+
+@routine
+def _split_cell(pyramid: Pyramid, cell: int, finer: Parts, parts: Parts, octave: int, spare: int) -> None:
+    """Its smaller parts get rows from `spare` on."""
+    labels, counts, found = integers(MOST_LABELS), integers(MOST_LABELS), 0
+    for child in range(pyramid.children.offsets[cell], pyramid.children.offsets[cell + 1]):
+        part = pyramid.children.members[child]
+        while part >= 0:
+            slot, label = 0, label_of(finer, part)
+            while slot < found and labels[slot] != label:
+                slot += 1
+            if slot < MOST_LABELS:
+                labels[slot], found = label, max(found, slot + 1)
+                counts[slot] += size_of(finer, part)
+            part = next_part(finer, part)
+    kept, row = min(found, MOST_PARTS), cell
+    is_pure = found == 1 and _is_pure(finer, pyramid.supports[cell], labels[0])
+    rest = spare + atomic_add(parts.extras, octave, kept - 1) if kept > 1 else 0
+    fit = cell if is_pure else len(pyramid.near) + atomic_add(parts.extras, len(parts.extras) - 1, kept)
+    for rank in range(kept):
+        largest = 0
+        for slot in range(1, found):
+            largest = slot if counts[slot] > counts[largest] else largest
+        parts.labels[row], parts.counts[row], counts[largest] = labels[largest], counts[largest], 0
+        parts.fits[row], parts.following[row] = fit + rank, rest + rank if rank + 1 < kept else -1
+        parts.cells[row], row = cell, rest + rank
 
 
 @routine
 def _is_pure(finer: Parts, cells: Array, label: int) -> bool:
-    for slot in range(SUPPORT):
-        if cells[slot] >= 0 and (finer.labels[cells[slot]] != label or finer.following[cells[slot]] >= 0):
+    for slot in range(SUPPORT if len(finer.labels) else 0):
+        if cells[slot] >= 0 and (finer.labels[cells[slot]] != label or next_part(finer, cells[slot]) >= 0):
             return False
     return True
 
 
 @routine
+def label_of(parts: Parts, part: int) -> int:
+    return parts.labels[part] if len(parts.labels) else -1
+
+
+@routine
+def size_of(parts: Parts, part: int) -> int:
+    return parts.counts[part] if len(parts.counts) else 1
+
+
+@routine
+def next_part(parts: Parts, part: int) -> int:
+    return parts.following[part] if len(parts.following) else -1
+
+
+@routine
 def find_part(parts: Parts, cell: int, label: int) -> int:
     part = cell
-    while part >= 0 and parts.labels[part] != label:
-        part = parts.following[part]
+    while part >= 0 and label_of(parts, part) != label:
+        part = next_part(parts, part)
     return part
 
 
 @routine
+def extra_span(pyramid: Pyramid, parts: Parts, octave: int) -> tuple[int, int]:
+    """The first of an octave's smaller parts, and how many there are."""
+    first = len(pyramid.near)
+    for finer in range(octave):
+        first += peek(parts.extras, finer)
+    return first, peek(parts.extras, octave)
+
+
+@routine
 def pool_part(
-    octave: Octave, cell: int, label: int, finer: Parts, given: Moments, pooled: Moments, row: int
+    pyramid: Pyramid, parts: Parts, row: int, finer: Parts, given: Moments, pooled: Moments, like: Vector
 ) -> None:
-    """From the parts of the cell's children."""
-    mean, products, count = pooled.means[row], pooled.covariances[row], 0
-    for a in range(width(given.means)):
-        mean[a] = 0.0
-        for b in range(width(given.means)):
-            products[a, b] = 0.0
-    spacing = 0.0
-    for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-        part = find_part(finer, octave.children.members[child], label)
+    """From the parts of the cell's children, about the first of them."""
+    origin, sums, products, d = blank(like), blank(like), floats(len(like), len(like)), len(like)
+    cell, label, count, spacing = parts.cells[row], parts.labels[row], 0, 0.0
+    for child in range(pyramid.children.offsets[cell], pyramid.children.offsets[cell + 1]):
+        part = find_part(finer, pyramid.children.members[child], label)
         if part >= 0:
-            count += finer.counts[part]
-            share, place = finer.counts[part] / count, given.means[part]
-            spacing += share * (given.spacings[part] - spacing)
-            for a in range(len(mean)):
-                for b in range(len(mean)):
+            size, step = size_of(finer, part), blank(like)
+            for a in range(d):
+                place = given.means[part, a]
+                origin[a] = origin[a] if count > 0 else place
+                step[a] = place - origin[a]
+                sums[a] += size * step[a]
+                for b in range(a + 1):
                     inner = given.covariances[part, a, b] if len(given.covariances) else 0.0
-                    between = (1 - share) * (place[a] - mean[a]) * (place[b] - mean[b])
-                    products[a, b] += share * (inner + between - products[a, b])
-            for a in range(len(mean)):
-                mean[a] += share * (place[a] - mean[a])
-    trace, squares = 0.0, 0.0
-    for a in range(len(mean)):
-        trace += products[a, a]
-        for b in range(len(mean)):
-            squares += products[a, b] ** 2
-    pooled.spacings[row], least = spacing, spacing**2 + TINY
+                    products[a, b] += size * (inner + step[a] * step[b])
+            count, spacing = count + size, spacing + size * given.spacings[part]
+    share, trace, squares = 1 / count, 0.0, 0.0
+    for a in range(d):
+        pooled.means[row, a] = origin[a] + share * sums[a]
+        for b in range(a + 1):
+            covariance = share * (products[a, b] - share * sums[a] * sums[b])
+            pooled.covariances[row, a, b], pooled.covariances[row, b, a] = covariance, covariance
+            trace += covariance if a == b else 0.0
+            squares += covariance**2 * (1 + (a != b))
+    pooled.spacings[row], least = share * spacing, (share * spacing) ** 2 + TINY
     pooled.spreads[row, 0] = math.log(trace + least)
     pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.SLIVER * trace + least)

@@ -3,64 +3,79 @@
 from __future__ import annotations
 
 import math
+from typing import Annotated, Any
+
+import numpy as np
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave, Pyramid
+from mmc_gpu._atlas.cells import Pyramid, octave_count, owner_of, span_of
 from mmc_gpu._atlas.constants import NEAR
 from mmc_gpu._atlas.costs import Fit, least_noise
 from mmc_gpu._atlas.flats import TINY, dot
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Matrix, Record, Records, Team, blank, clear, items, program, routine
+from mmc_gpu.kernels.programs import Record, Records, Single, Team, blank, items, program, routine
 
 WIDE = 2  # the first octave whose cells, with those near them, span several lines or slices
+FAINT = 1e-6  # a share below this changes no price, and would only cost logarithms
 
 
 class Exact(Record):
     """Means over the finest fits in a cell, of those that are exact."""
 
-    lines: float
-    normals: Matrix  # the outer products of the others' thinnest axes
+    lines: Single
+    normals: Annotated[Any, np.float32, lambda d: (d, d)]  # the outer products of the others' thinnest axes
 
 
 def find_patterns(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:
     """For each cell, the share of the cloud around it that is exact lines, or exact and parallel flats."""
-    xp, d, octaves = backend.xp, pyramid.points.shape[1], pyramid.octaves
-    shares, finer = xp.zeros(pyramid.cells, xp.float32), Records.empty(xp, Exact, 0, d)
-    if d == 2:  # where a line has no thinnest of several normals
-        return shares
-    wide = min(WIDE, len(octaves) - 1)
-    for at, octave in enumerate(octaves):
-        axes = Records.empty(xp, Exact, len(octave.near), d)
-        backend.run(_compare_axes, octave, fits, finer, axes, shares[: len(shares) * (at >= wide)])
-        finer = axes
-    for at in range(wide, 0, -1):
-        backend.run(_inherit, octaves[at], shares, shares[octaves[at - 1].first :])
+    xp, d = backend.xp, pyramid.points.shape[1]
+    shares = xp.zeros(pyramid.cells, xp.float32)
+    if d > 2:  # or a line has no thinnest of several normals
+        backend.run(_compare_axes, pyramid, fits, Records.empty(xp, Exact, pyramid.cells, d), shares)
     return shares
 
 
 @program
 def _compare_axes(
-    team: Team, octave: Octave, fits: Records[Fit], finer: Records[Exact], axes: Records[Exact], shares: Array
+    team: Team, pyramid: Pyramid, fits: Records[Fit], axes: Records[Exact], shares: Array
 ) -> None:
-    for cell in items(team, len(axes)):
-        fit, own, offsets = fits[octave.first + cell], axes[cell], octave.children.offsets
-        d = len(fit.variances)
-        clear(own)
-        if len(finer):
-            _average(own, finer, octave.children.members, offsets[cell], offsets[cell + 1])
-        elif fit.dimension > 0 and fit.variances[1] < least_noise(fit.grade):
-            own.lines = 1.0
-        elif fit.dimension > 0:
-            exactness = 1 / (1 + (fit.variances[d - 1] / least_noise(fit.grade)) ** 2)
-            for a in range(d):
-                for b in range(d):
-                    own.normals[a, b] = exactness * fit.chart.frame[d - 1, a] * fit.chart.frame[d - 1, b]
-    for cell in items(team, len(axes) if len(shares) else 0):
-        mean, flats, squares = blank(axes[0]), 0.0, 0.0
-        _average(mean, axes, octave.near[cell], 0, min(NEAR, len(axes)))
+    children, wide = pyramid.children, min(WIDE, octave_count(pyramid) - 1)
+    for octave in range(octave_count(pyramid)):
+        first, count = span_of(pyramid, octave)
+        for item in items(team, count):
+            cell, own = first + item, blank(axes[0])
+            if octave > 0:
+                _average(own, axes, children.members, children.offsets[cell], children.offsets[cell + 1])
+            elif fits[cell].dimension > 0:
+                _describe(own, fits[cell])
+            axes[cell] = own
+    finer, _ = span_of(pyramid, wide)
+    for item in items(team, len(shares) - finer):
+        mean, flats, squares, near, listed = blank(axes[0]), 0.0, 0.0, pyramid.near[finer + item], 0
+        for rank in range(NEAR):
+            listed += near[rank] >= 0
+        _average(mean, axes, near, 0, listed)
         for a in range(len(mean.normals)):
             flats, squares = flats + mean.normals[a, a], squares + dot(mean.normals[a], mean.normals[a])
-        shares[octave.first + cell] = mean.lines + flats * (squares / (flats**2 + TINY)) ** c.PARALLEL
+        share = mean.lines + flats * (squares / (flats**2 + TINY)) ** c.PARALLEL
+        shares[finer + item] = share if share > FAINT else 0.0
+    for cell in items(team, finer):
+        owner = cell
+        while owner < finer:
+            owner = owner_of(pyramid, owner)
+        shares[cell] = shares[owner]
+
+
+@routine
+def _describe(own: Exact, fit: Fit) -> None:
+    d = len(fit.variances)
+    if fit.variances[1] < least_noise(fit.grade):
+        own.lines = 1.0
+    else:
+        exactness = 1 / (1 + (fit.variances[d - 1] / least_noise(fit.grade)) ** 2)
+        for a in range(d):
+            for b in range(d):
+                own.normals[a, b] = exactness * fit.chart.frame[d - 1, a] * fit.chart.frame[d - 1, b]
 
 
 @routine
@@ -72,28 +87,18 @@ def _average(mean: Exact, table: Records[Exact], rows: Array, start: int, stop: 
                 mean.normals[a, b] += table[rows[at]].normals[a, b] * (1 / (stop - start))
 
 
-@program
-def _inherit(team: Team, octave: Octave, shares: Array, finer: Array) -> None:
-    for cell in items(team, len(octave.near)):
-        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-            finer[octave.children.members[child]] = shares[octave.first + cell]
-
-
 def find_grain(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:
     """For each point, the size and the width of the finest thin surface there, which spans any scan lines."""
-    xp = backend.xp
-    grain = xp.full((len(pyramid.octaves[-1].near), 2), xp.inf, xp.float32)
-    for octave in reversed(pyramid.octaves):
-        coarser, grain = grain, xp.empty((len(octave.children.members), 2), xp.float32)
-        backend.run(_hand_down, octave, fits, coarser, grain)
+    grain = backend.xp.empty((len(pyramid.points), 2), "float32")
+    backend.run(_look_up, pyramid, fits, grain)
     return grain
 
 
 @program
-def _hand_down(team: Team, octave: Octave, fits: Records[Fit], coarser: Array, grain: Array) -> None:
-    for cell in items(team, len(coarser)):
-        fit, size, width = fits[octave.first + cell], coarser[cell, 0], coarser[cell, 1]
-        if fit.dimension > 1 and fit.thickness < 1:
-            size, width = float(fit.points), math.sqrt(fit.variances[1])
-        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-            grain[octave.children.members[child], 0], grain[octave.children.members[child], 1] = size, width
+def _look_up(team: Team, pyramid: Pyramid, fits: Records[Fit], grain: Array) -> None:
+    for point in items(team, len(grain)):
+        cell = pyramid.owners[point]
+        while cell >= 0 and not (fits[cell].dimension > 1 and fits[cell].thickness < 1):
+            cell = owner_of(pyramid, cell)
+        grain[point, 0] = float(fits[cell].points) if cell >= 0 else math.inf
+        grain[point, 1] = math.sqrt(fits[cell].variances[1]) if cell >= 0 else math.inf

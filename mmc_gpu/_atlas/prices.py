@@ -6,13 +6,15 @@ import math
 from typing import NamedTuple
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave, Pyramid
+from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.constants import SUPPORT
-from mmc_gpu._atlas.costs import Fit, cost_of, floor_of, least_noise
+from mmc_gpu._atlas.costs import Fit, cost_of, floor_of, hold_to, least_noise
 from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.parts import Parts
-from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Records, Team, items, program, routine
+
+MOST_NOISE, LOG_SMALLEST = math.exp(2 * c.ROUGHER), math.log(c.SMALLEST)  # to spare logarithms
 
 
 class Ballot(NamedTuple):
@@ -25,45 +27,42 @@ class Ballot(NamedTuple):
 
 
 class Findings(NamedTuple):
-    noises: Array  # (n, 2) whether each point's noise is known, and the log of that
+    noises: Array  # (points + cells, 2) how many have found their noise, and the sum of its logs
     sizes: Array  # of the segments
     is_first: bool  # vote, which is to learn the noise: size counts for nothing, and being a curve for half
 
 
-def set_prices(
-    backend: Backend, pyramid: Pyramid, levels: list[Parts], ballot: Ballot, found: Findings
-) -> None:
-    for octave, parts in zip(pyramid.octaves, levels[1:], strict=True):
-        noises = backend.xp.empty((len(octave.near), 2), found.noises.dtype)
-        backend.run(_price, octave, parts, found, noises, ballot)
-        found = found._replace(noises=noises)
-
-
 @program
-def _price(team: Team, octave: Octave, parts: Parts, found: Findings, noises: Array, ballot: Ballot) -> None:
-    """`noises` get each cell's sums of those that were found in the finer octave."""
-    for cell in items(team, len(noises)):
-        start, stop = octave.children.offsets[cell], octave.children.offsets[cell + 1]
-        noises[cell, 0], noises[cell, 1] = _add_up(found.noises, octave.children.members, start, stop)
-        known, logs = _add_up(found.noises, octave.supports[cell], 0, SUPPORT)
-        usual, whole = logs / known if known > 0 else math.inf, octave.first + cell
+def set_prices(team: Team, pyramid: Pyramid, parts: Parts, found: Findings, ballot: Ballot) -> None:
+    """The cells' noises are added up here."""
+    n, children = len(pyramid.points), pyramid.children
+    for octave in range(0 if found.is_first else octave_count(pyramid) - 1):
+        first, count = span_of(pyramid, octave)
+        for item in items(team, count):
+            start, stop = children.offsets[first + item], children.offsets[first + item + 1]
+            known, logs = _add_up(found.noises, n if octave > 0 else 0, children.members, start, stop)
+            found.noises[n + first + item, 0], found.noises[n + first + item, 1] = known, logs
+    for cell in items(team, len(pyramid.near)):
+        finer, slots = n if cell >= pyramid.firsts[1] else 0, 0 if found.is_first else SUPPORT
+        known, logs = _add_up(found.noises, finer, pyramid.supports[cell], 0, slots)
+        usual, pattern = math.exp(logs / known) if known > 0 else math.inf, ballot.patterns[cell]
         part, size = cell, c.SMALLEST  # what a fit to no one segment counts as having
         while part >= 0:
             own = found.sizes[parts.labels[part]] if parts.labels[part] >= 0 else c.SMALLEST
-            if parts.fits[part] == whole:
+            if parts.fits[part] == cell:
                 size = max(size, own)
             else:
-                _price_fit(ballot, parts.fits[part], ballot.patterns[whole], usual, own, found.is_first)
+                _price_fit(ballot, parts.fits[part], pattern, usual, own, found.is_first)
             part = parts.following[part]
-        _price_fit(ballot, whole, ballot.patterns[whole], usual, size, found.is_first)
+        _price_fit(ballot, cell, pattern, usual, size, found.is_first)
 
 
 @routine
-def _add_up(pairs: Array, rows: Array, start: int, stop: int) -> tuple[float, float]:
+def _add_up(pairs: Array, base: int, rows: Array, start: int, stop: int) -> tuple[float, float]:
     first, second = 0.0, 0.0
     for at in range(start, stop):
         if rows[at] >= 0:
-            first, second = first + pairs[rows[at], 0], second + pairs[rows[at], 1]
+            first, second = first + pairs[base + rows[at], 0], second + pairs[base + rows[at], 1]
     return first, second
 
 
@@ -79,17 +78,21 @@ def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int
         return
     grade, excuse = fit.grade, pattern if fit.dimension > 1 else 0.0
     waived = ballot.tolerance + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
-    floor = max(floor_of(grade, waived), math.exp(usual) - grade.misfit if usual < math.inf else 0.0)
-    rougher = (1 - excuse) * max(math.log(grade.noise + TINY) - usual, 0.0) / 2
-    relief, boldness = c.STEEP * max(rougher - c.ROUGHER, 0.0), c.PATTERN_SIZE * excuse - c.SIZE * is_first
-    cost = cost_of(grade, floor) + relief - c.PRIOR * math.log(size)
+    floor = max(floor_of(grade, waived), usual - grade.misfit if usual < math.inf else 0.0)
+    cost, doubt, believed = cost_of(grade, floor), 1 + c.LUCK / math.sqrt(fit.points), min(grade.noise, usual)
+    if excuse > 0 and grade.noise > usual:
+        believed *= (grade.noise / usual) ** excuse
+    if grade.noise > MOST_NOISE * believed:
+        relief = c.STEEP * (math.log(grade.noise / believed) / 2 - c.ROUGHER)
+        cost, doubt = cost + relief, doubt * math.exp(relief)
+    cost -= c.PRIOR * (math.log(size) if size != c.SMALLEST else LOG_SMALLEST)
     if fit.dimension == 1:
         cost += c.CURVE * (pattern + 0.5 * is_first)
-    if boldness != 0:
-        cost -= boldness * math.log(grade.extent / (grade.spacing + TINY))
+    if is_first or excuse > 0:
+        cost -= (c.PATTERN_SIZE * excuse - c.SIZE * is_first) * math.log(
+            grade.extent / (grade.spacing + TINY)
+        )
     ballot.prices[row] = math.exp(cost / c.RESIDUAL)
-    fit.log_noise = math.log(grade.noise + waived + (c.FINE * grade.spacing) ** 2 + TINY)
-    doubt = (1 + c.LUCK / math.sqrt(fit.points)) * (math.exp(relief) if relief > 0 else 1.0)
+    fit.floored, fit.leeway = grade.noise + waived + (c.FINE * grade.spacing) ** 2, 1.0
     fit.thickness = doubt * math.sqrt(grade.noise + least_noise(grade)) / (c.THIN * grade.extent)
-    believed = grade.noise * math.exp(-2 * rougher) if rougher > 0 else grade.noise
-    fit.scatter, fit.leeway, fit.reach = believed + least_noise(grade) + ballot.tolerance, 1.0, c.BEYOND
+    hold_to(fit, believed + least_noise(grade) + ballot.tolerance, c.BEYOND)

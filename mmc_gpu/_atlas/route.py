@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import RUN
+from mmc_gpu._arrays.phases import RUN, SHORT_RUN, run_for
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.costs import Fit, Scope
@@ -61,7 +61,7 @@ def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray
     scope = Scope(sum(1 << m for m in wanted), tolerance, smallest)
     with job.stage("seeds"):
         segmenter = Segmenter(backend, space.points, scope)
-        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.first_votes, 1.0)
+        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.votes, 1.0)
     backend.libraries.setdefault("neighbors", "mmc_gpu tree")
     return (segmenter, shares) if shares.sum() >= needed else None
 
@@ -75,18 +75,20 @@ def _summary(
     A row of the sample has its fit's dimension, noise to a normal and largest variance, and if it lies on it.
     """
     xp, n = backend.xp, len(votes.choices)
-    counts, sample = xp.zeros(KINDS, xp.int32), xp.zeros((min(SUMMARY, n), 4))
-    backend.run(_summarize, fits, votes, thickest, counts, sample)
-    return backend.to_host(counts) / n, backend.to_host(sample)
+    counts, sample = xp.zeros(KINDS, xp.int32), xp.zeros((1 + min(SUMMARY, n), KINDS))
+    backend.run(_summarize, fits, votes, thickest, counts, sample[1:], sample[0])
+    sample = backend.to_host(sample)
+    return sample[0], sample[1:]
 
 
 @program
 def _summarize(
-    team: Team, fits: Records[Fit], votes: Votes, thickest: float, counts: Array, sample: Array
+    team: Team, fits: Records[Fit], votes: Votes, thickest: float, counts: Array, sample: Array, shares: Array
 ) -> None:
-    for run in items(team, (len(votes.choices) + RUN - 1) // RUN):
+    length = max(run_for(len(votes.choices), RUN), SHORT_RUN)
+    for run in items(team, (len(votes.choices) + length - 1) // length):
         found = integers(KINDS)
-        for point in range(run * RUN, min(run * RUN + RUN, len(votes.choices))):
+        for point in range(run * length, min(run * length + length, len(votes.choices))):
             if votes.strays[point] < 1:
                 own = fits[votes.choices[point]]
                 found[own.dimension] += own.dimension > 1 or own.thickness < thickest
@@ -94,6 +96,8 @@ def _summarize(
             if found[dimension]:
                 atomic_add(counts, dimension, found[dimension])
     for row in items(team, len(sample)):
+        if row < KINDS:
+            shares[row] = counts[row] / len(votes.choices)
         point = row * len(votes.choices) // len(sample)
         if votes.choices[point] >= 0:
             fit = fits[votes.choices[point]]

@@ -69,15 +69,20 @@ def begin_segment(segments: Segments, row: int) -> None:
 
 
 @routine
+def join(segments: Segments, row: int, host: int) -> None:
+    """Name a segment's host, which has none itself, or -1."""
+    segments.hosts[row] = host
+    if host >= 0:
+        own, other, scales = segments.rows[row], segments.rows[host], segments.pools[host].scales
+        atomic_add(scales, SIZE, own.size)
+        atomic_max(scales, SPREAD, bits(max(_spread(own, other), _spread(other, other))))
+        atomic_max(scales, NOISE, bits(max(own.noise, other.noise) + TINY))
+
+
+@routine
 def pool(team: Team, segments: Segments) -> None:
-    """Add each segment to its host, which has none itself."""
+    """Add each segment to its host."""
     rows, hosts, labels = segments.rows, segments.hosts, segments.labels
-    for row in items(team, len(hosts)):
-        if hosts[row] >= 0:
-            host, scales = rows[hosts[row]], segments.pools[hosts[row]].scales
-            atomic_add(scales, SIZE, rows[row].size)
-            atomic_max(scales, SPREAD, bits(max(_spread(rows[row], host), _spread(host, host))))
-            atomic_max(scales, NOISE, bits(max(rows[row].noise, host.noise) + TINY))
     for row in items(team, len(hosts)):
         if hosts[row] >= 0:
             _pour(rows[row], rows[hosts[row]], segments.pools[hosts[row]])

@@ -10,7 +10,7 @@ from mmc_gpu._arrays.cholesky import factor, solve_backward, solve_forward
 from mmc_gpu._atlas.charts import fill_terms, most_tangents, product_term, slope_of
 from mmc_gpu._atlas.constants import SUPPORT
 from mmc_gpu._atlas.flats import Flat, along, covariance_along, dot, find_axes
-from mmc_gpu._atlas.parts import Moments, Parts, find_part
+from mmc_gpu._atlas.parts import Moments, Parts, find_part, size_of
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, clear, floats, routine
 
@@ -40,8 +40,9 @@ def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size:
     for slot in range(size):
         part = find_part(parts, cells[slot], label)
         if part >= 0:
-            support.rows[count], support.weights[count] = part, parts.counts[part]
-            count, points = count + 1, points + parts.counts[part]
+            members = size_of(parts, part)
+            support.rows[count], support.weights[count] = part, members
+            count, points = count + 1, points + members
     for slot in range(count):
         row, weight = support.rows[slot], support.weights[slot] * (1 / points)
         support.weights[slot], squares = weight, squares + weight**2

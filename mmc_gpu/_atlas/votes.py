@@ -2,50 +2,102 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
-from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Octave, Pyramid
-from mmc_gpu._atlas.charts import locate
+from mmc_gpu._arrays.phases import NO_KEY, RUN, lanes_for, run_for
+from mmc_gpu._atlas.cells import Pyramid, octave_count, owner_of, span_of
+from mmc_gpu._atlas.choices import BOOTH, Booth, choice_of, dearest, enter, offer, stray_of
 from mmc_gpu._atlas.constants import COVER, NEAR
-from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import TIED, TINY
-from mmc_gpu._atlas.parts import MOST_PARTS, Parts
+from mmc_gpu._atlas.parts import MOST_PARTS, Parts, extra_span
 from mmc_gpu._atlas.prices import Ballot
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Records, Team, blank, integers, items, program, routine
+from mmc_gpu.kernels.programs import (
+    Records,
+    Team,
+    atomic_min,
+    blank,
+    inlined,
+    integers,
+    items,
+    program,
+    routine,
+    threads,
+)
 
-MOST_CANDIDATES = NEAR * (2 * MOST_PARTS + 1)
+MOST_CANDIDATES, MOST_LANES = NEAR * (MOST_PARTS + 1), 4 * NEAR
 
 
 class Votes(NamedTuple):
     choices: Array  # each point's fit, or -1
     strays: Array  # its height over that, where 1 is too high; infinite beyond the fit or on a thick one
 
+    @classmethod
+    def empty(cls, backend: Backend, count: int) -> Votes:
+        return cls(backend.xp.empty(count, "int32"), backend.xp.empty(count, "float32"))
+
+
+class _Poll(NamedTuple):
+    pyramid: Pyramid
+    parts: Parts
+    means: Array  # of the parts
+    ballot: Ballot
+    keys: Array  # the picks of the parts, and then of the points
+    like: Records[Booth]
+
 
 def vote(
-    backend: Backend, pyramid: Pyramid, levels: list[Parts], means: list[Array], ballot: Ballot
-) -> Votes:
+    backend: Backend, pyramid: Pyramid, parts: Parts, means: Array, ballot: Ballot, votes: Votes
+) -> None:
     """From the top down, each part picks among the fits and the picks of the next octave's parts near it."""
-    xp = backend.xp
-    picks = xp.full(len(means[-1]), -1, xp.int32)
-    for at in reversed(range(len(pyramid.octaves))):
-        votes = Votes(xp.empty(len(means[at]), xp.int32), xp.empty(len(means[at]), xp.float32))
-        voters = levels[at].following, means[at]
-        backend.run(_vote, pyramid.octaves[at], levels[at + 1], picks, ballot, *voters, votes)
-        picks = votes.choices
-    strays = xp.empty_like(votes.strays)
-    backend.run(_drop_specks, pyramid.contacts, votes.strays, strays)
-    return Votes(votes.choices, strays)
+    xp, (n, d) = backend.xp, pyramid.points.shape
+    keys = xp.empty(len(parts.labels) + n, xp.int64)
+    poll = _Poll(pyramid, parts, means, ballot, keys, Records.none(xp, Booth, d))
+    backend.run(_vote, poll, xp.empty(n, xp.float32), votes)
 
 
 @program
-def _drop_specks(team: Team, contacts: Array, strays: Array, kept: Array) -> None:
-    """A point among strays lies on its fit by chance, as a leaf does in the plane of a roof."""
-    for point in items(team, len(strays)):
-        is_speck = share_astray(contacts[point], strays) > 0.5
-        kept[point] = max(strays[point], 1.0) if is_speck else strays[point]
+def _vote(team: Team, poll: _Poll, strays: Array, votes: Votes) -> None:
+    """The points are octave -1."""
+    pyramid, keys, n, base = poll.pyramid, poll.keys, len(strays), len(poll.parts.labels)
+    for voter in items(team, len(keys) if threads() > 1 else base):
+        keys[voter] = NO_KEY
+    for octave in range(octave_count(pyramid) - 2, -2, -1):
+        first, count = span_of(pyramid, max(octave, 0))
+        rest, extras = extra_span(pyramid, poll.parts, max(octave, 0))
+        start, listed = n + first if octave >= 0 else 0, count if octave >= 0 else n
+        voters = listed + extras if octave >= 0 else n
+        lanes, length = lanes_for(voters, MOST_LANES), run_for(voters, RUN)
+        for item in items(team, (voters + length - 1) // length * lanes):
+            booth, seated, lane = blank(poll.like[0]), integers(BOOTH), item % lanes
+            rows, ranks = integers(MOST_CANDIDATES), integers(MOST_CANDIDATES)
+            at, stop = item // lanes * length, min(item // lanes * length + length, voters)
+            while at < stop:
+                cell, booth.count = -1, 0
+                while at < stop and booth.count < BOOTH:  # children of one cell
+                    voter = pyramid.children.members[start + at] if at < listed else rest + at - listed
+                    owner = (
+                        owner_of(pyramid, poll.parts.cells[voter]) if octave >= 0 else pyramid.owners[voter]
+                    )
+                    if cell >= 0 and owner != cell:
+                        break
+                    cell, seated[booth.count], at = owner, voter if octave >= 0 else base + voter, at + 1
+                    enter(booth, poll.means[voter] if octave >= 0 else pyramid.points[voter])
+                _decide(poll, booth, rows, ranks, pyramid.near[cell], lane, lanes)
+                for seat in range(booth.count):
+                    if lanes > 1:
+                        atomic_min(keys, seated[seat], booth.keys[seat])
+                    else:
+                        keys[seated[seat]] = booth.keys[seat]
+    for point in items(team, n):
+        choice = choice_of(keys[base + point])
+        votes.choices[point], strays[point] = (
+            choice,
+            stray_of(poll.ballot.fits, choice, pyramid.points[point]),
+        )
+    # A point among strays lies on its fit by chance, as a leaf does in the plane of a roof.
+    for point in items(team, n):
+        is_speck = share_astray(pyramid.contacts[point], strays) > 0.5
+        votes.strays[point] = max(strays[point], 1.0) if is_speck else strays[point]
 
 
 @routine
@@ -56,72 +108,63 @@ def share_astray(contacts: Array, strays: Array) -> float:
     return count / (COVER - 1)
 
 
-@program
-def _vote(
-    team: Team,
-    octave: Octave,
-    parts: Parts,
-    picks: Array,
-    ballot: Ballot,
-    following: Array,
-    places: Array,
-    votes: Votes,
-) -> None:
-    for cell in items(team, len(octave.near)):
-        candidates = integers(MOST_CANDIDATES)
-        count = _nominate(candidates, octave, cell, parts, picks)
-        for child in range(octave.children.offsets[cell], octave.children.offsets[cell + 1]):
-            voter = octave.children.members[child]
-            while voter >= 0:
-                choice, stray = choose(ballot.fits, ballot.prices, candidates, count, places[voter])
-                votes.choices[voter], votes.strays[voter], voter = choice, stray, following[voter]
+@inlined
+def _decide(poll: _Poll, booth: Booth, rows: Array, ranks: Array, near: Array, lane: int, lanes: int) -> None:
+    """The picks come first, since they mostly win. Lanes share out the near cells, and then their fits."""
+    step, shares, prices = min(lanes, NEAR), max(lanes // NEAR, 1), poll.ballot.prices
+    for turn in range(2):
+        count = 0
+        if turn == 0:
+            count = _list_picks(poll, rows, ranks, near, lane & step - 1, step)
+        else:
+            count = _list_fits(
+                poll, rows, ranks, near, lane & step - 1, step, dearest(booth), lane // NEAR, shares
+            )
+        for slot in range(lane // NEAR if turn == 0 else 0, count, shares if turn == 0 else 1):
+            offer(booth, poll.ballot.fits[rows[slot]], prices[rows[slot]], rows[slot], ranks[slot])
 
 
-@routine
-def _nominate(candidates: Array, octave: Octave, cell: int, parts: Parts, picks: Array) -> int:
-    """The picks come first, since they mostly win. The fits to all points can undo a wrong border."""
-    count = 0
-    for rank in range(NEAR):
-        part = octave.near[cell, rank]
+@inlined
+def _list_picks(poll: _Poll, rows: Array, ranks: Array, near: Array, start: int, step: int) -> int:
+    count, seen = 0, 0
+    for at in range(start, NEAR, step):
+        part, rank = near[at], at * MOST_PARTS
         while part >= 0:
-            slot = 0
-            while slot < count and candidates[slot] != picks[part]:
-                slot += 1
-            candidates[slot], count, part = picks[part], max(count, slot + 1), parts.following[part]
-    for rank in range(NEAR):
-        part = octave.near[cell, rank]
-        if part >= 0 and parts.fits[part] != octave.first + part:
-            candidates[count], count = octave.first + part, count + 1
-        while part >= 0:
-            candidates[count], count, part = parts.fits[part], count + 1, parts.following[part]
+            pick = choice_of(poll.keys[part])
+            rows[count], ranks[count], is_new = pick, rank, pick >= 0
+            for slot in range(count if seen >> (pick & 31) & 1 else 0):
+                is_new = is_new and rows[slot] != pick
+            count, seen, rank, part = (
+                count + is_new,
+                seen | 1 << (pick & 31),
+                rank + 1,
+                poll.parts.following[part],
+            )
     return count
 
 
-@routine
-def choose(
-    fits: Records[Fit], prices: Array, candidates: Array, count: int, place: Array
-) -> tuple[int, float]:
-    """The cheapest candidate, and how far the place strays from it. Of twins, the first listed wins."""
-    best, choice, stray = math.inf, -1, math.inf
-    for slot in range(count):
-        row = candidates[slot]
-        if row >= 0 and prices[row] < best:
-            above, beyond = _measure(fits[row], place)
-            # Heavy tails, so that no single stray return rules a fit out.
-            price = prices[row] * (1 + 2 * above) * (1 + 2 * beyond**2)
-            if price < best:
-                best, choice, stray = price / TIED, row, above / fits[row].leeway if beyond < 1 else math.inf
-    return choice, math.sqrt(stray) if choice >= 0 and fits[choice].thickness < 1 else math.inf
-
-
-@routine
-def _measure(fit: Fit, place: Array) -> tuple[float, float]:
-    """The squared distances across the fit and along it, where 1 is as far as a point may be."""
-    local, above, beyond = blank(fit.variances), 0.0, 0.0
-    locate(fit.chart, fit.dimension, place, local)
-    for a in range(len(local)):
-        if a < fit.dimension:
-            beyond += local[a] ** 2 / (fit.variances[a] + TINY)
-        else:
-            above += local[a] ** 2
-    return above / (c.STRAY**2 * fit.scatter), beyond / fit.reach**2
+@inlined
+def _list_fits(
+    poll: _Poll,
+    rows: Array,
+    ranks: Array,
+    near: Array,
+    start: int,
+    step: int,
+    most: float,
+    share: int,
+    shares: int,
+) -> int:
+    """Those that cost less than the `most`. The fits to all points can undo a wrong border."""
+    parts, prices, count = poll.parts, poll.ballot.prices, 0
+    for at in range(start, NEAR, step):
+        part, rank = near[at], NEAR * MOST_PARTS + at * (MOST_PARTS + 1)
+        if part >= 0:
+            rows[count], ranks[count] = part, rank
+            count += int(prices[part] < most) & int(rank & shares - 1 == share)
+            part = part if parts.fits[part] != part else -1
+        while part >= 0:
+            rows[count], rank = parts.fits[part], rank + 1
+            ranks[count], part = rank, parts.following[part]
+            count += int(prices[rows[count]] < most) & int(rank & shares - 1 == share)
+    return count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.validation import checked_points, checked_weights
 from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, order_with_duplicates
-from mmc_gpu.kernels.programs import Team, items, program
+from mmc_gpu.kernels.programs import Team, items, program, threads, width
 
 METRICS = ("euclidean", "cosine")
 _BYTES_PER_POINT, _BYTES_PER_COORDINATE = 350, 8  # the least that a whole job takes
@@ -84,7 +85,7 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
         order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
     else:
         order, is_new = _order_by_projection(backend, X, metric)
-    inverse, distinct, places = (xp.empty(len(X), dtype=xp.int32) for _ in range(3))
+    inverse, distinct, places = (xp.empty(len(X), xp.int32) for _ in range(3))
     backend.run(_number, order, is_new, places, inverse, distinct)
     distinct = distinct[: int(places[len(X) - 1])]
     centre, scale = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
@@ -125,11 +126,9 @@ def _sample(rows: Array) -> Array:
 def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
     """Rows as float64, between which Euclidean distance ranks as the metric does."""
     xp = backend.xp
-    rows = xp.ascontiguousarray(rows, dtype=xp.float64)
     if metric == "cosine":
-        rows = rows / xp.abs(rows).max(axis=1, keepdims=True)  # or the squares could overflow
-        rows /= xp.sqrt((rows * rows).sum(axis=1, keepdims=True))
-    return rows
+        return _moved(backend, rows, None, metric, xp.zeros(rows.shape[1]), 1.0, xp.empty(rows.shape))
+    return xp.ascontiguousarray(rows, dtype=xp.float64)
 
 
 def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array, float]:
@@ -144,18 +143,46 @@ def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array
 def _normalized(
     backend: Backend, X: Array, metric: str, centre: Array, scale: float, rows: Array | None = None
 ) -> Array:
-    """The given rows of X, or all, in the cloud's coordinates. Batches keep float64 copies small."""
-    xp = backend.xp
+    """The given rows of X, or all, in the cloud's coordinates."""
     count, dim = len(X if rows is None else rows), X.shape[1]
-    points = xp.empty((count, dim), dtype=xp.float64 if dim <= MAX_SPATIAL_DIM else xp.float32)
-    for batch in batches(backend, count, 64 * dim):
-        with np.errstate(over="ignore"):  # clipped below
-            block = (
-                _coordinates(backend, X[batch] if rows is None else _gather(X, rows[batch]), metric) - centre
-            )
-            block /= scale
-        points[batch] = xp.clip(block, -_FARTHEST, _FARTHEST, out=block)
+    points = backend.xp.empty((count, dim), "float64" if dim <= MAX_SPATIAL_DIM else "float32")
+    return _moved(backend, X, rows, metric, centre, scale, points)
+
+
+def _moved(
+    backend: Backend, X: Array, rows: Array, metric: str, centre: Array, scale: float, points: Array
+) -> Array:
+    """Fills `points`. Unless a program can read X as it is, batches keep its copies small."""
+    xp = backend.xp
+    if X.flags.c_contiguous and X.dtype in (np.float32, np.float64):
+        lengths = xp.empty((len(points) * (metric == "cosine"), 2))
+        backend.run(_move, X, xp.empty(0, xp.int32) if rows is None else rows, lengths, centre, scale, points)
+        return points
+    for batch in batches(backend, len(points), 64 * X.shape[1]):
+        block = xp.ascontiguousarray(X[batch] if rows is None else _gather(X, rows[batch]), dtype=xp.float64)
+        _moved(backend, block, None, metric, centre, scale, points[batch])
     return points
+
+
+@program
+def _move(
+    team: Team, X: Array, rows: Array, lengths: Array, centre: Array, scale: float, points: Array
+) -> None:
+    """With room for `lengths`, rows first become unit vectors. A length in one factor could overflow."""
+    for point in items(team, len(lengths)):
+        given, largest, squares = X[rows[point] if len(rows) else point], 0.0, 0.0
+        for axis in range(width(X)):
+            largest = max(largest, abs(given[axis]))
+        for axis in range(width(X)):
+            squares += (given[axis] / largest) ** 2
+        lengths[point, 0], lengths[point, 1] = largest, math.sqrt(squares)
+    lanes = 1 if threads() == 1 else width(X)
+    for item in items(team, len(points) * lanes):
+        point = item // lanes
+        given = X[rows[point] if len(rows) else point]
+        for axis in range(item % lanes, width(X), lanes):
+            value = given[axis] / lengths[point, 0] / lengths[point, 1] if len(lengths) else given[axis]
+            points[point, axis] = min(max((value - centre[axis]) / scale, -_FARTHEST), _FARTHEST)
 
 
 def _gather(X: Array, rows: Array) -> Array:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from mmc_gpu._backends import Array, Backend
 
 WEIGHT_STEPS = 2.0**16  # in a weight of 1; on this grid sums are exact, in any order
@@ -52,8 +54,9 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _check_values(backend: Backend, X: Array, metric: str) -> None:
     xp = backend.xp
-    if not (math.isfinite(float(X.min())) and math.isfinite(float(X.max()))):
-        rows = xp.flatnonzero(~xp.isfinite(X.astype(xp.float64)).all(axis=1))
+    with np.errstate(all="ignore"):
+        is_suspect = not math.isfinite(float(X.sum()))
+    if is_suspect and len(rows := xp.flatnonzero(~xp.isfinite(X).all(axis=1))):  # or the sum only overflowed
         raise ValueError(
             f"X contains NaN or infinity in {len(rows):,} row(s), first in row {int(rows[0])}. "
             "Drop them with X[np.isfinite(X).all(axis=1)]."

@@ -29,6 +29,7 @@ TIE = 1e-6  # well above the rounding of float32 distances, and of UTM coordinat
 _TIED = (1 + TIE) ** 2  # the same, as a ratio of squared lengths
 _WIDEST = MAX_NEIGHBORS + 2  # a list holds the point itself, its neighbourhood and one point outside it
 _FIRST_WIDTH = 32  # of the lists in the radius form; those that prove too short are doubled
+_CACHED = 2**17  # offsets that a CPU's core tests at a time, so that they stay in its cache
 _LARGEST_SQUARE = 1e38  # fits float32 and exceeds any squared distance in a prepared cloud
 
 
@@ -44,6 +45,7 @@ class _Lists(NamedTuple):
     ids: Array
     squared: Array
     is_short: Array  # the list ends within the outer radius, so a wider one takes its place
+    is_whole: bool = False  # they are all the points' lists, and none is short
 
 
 def annular_edges(
@@ -69,7 +71,7 @@ def straight_pairs(backend: Backend, points: Array, query: Query, rule: PathRule
         assert rule.kappa is not None and rule.k_minus is not None
         ranks = int(rule.kappa), int(rule.k_minus), int(rule.k_plus)
         for lists in _lists(backend, query, points, radii, max(ranks) + 2, ranks):
-            if len(lists.rows) == n and not lists.is_short[n]:
+            if lists.is_whole:
                 every = [lists]
     parts = [_edges(backend, points, lists, radii, rule) for lists in every]
     backend.libraries["paths"] = "numba" if xp.__name__ == "numpy" else "cupy"
@@ -97,16 +99,20 @@ def _lists(
         pending = xp.arange(len(points), dtype=xp.int32)
     for batch in batches(backend, len(pending), 32 * width):
         rows = pending[batch]
-        lists = _Lists(rows, *query(points.take(rows, axis=0), width), xp.zeros(len(rows) + 1, xp.int32))
+        lists = _Lists(
+            rows,
+            *query(points if len(rows) == len(points) else points.take(rows, axis=0), width),
+            xp.zeros(len(rows) + 1, xp.int32),
+        )
         backend.run(_measure, lists, *ranks, radii)
-        if lists.is_short[len(rows)]:
+        if has_short := bool(lists.is_short[len(rows)]):
             if width == _WIDEST:
                 raise ValueError(
                     f"A point has more than {MAX_NEIGHBORS} neighbours within eps_plus, which is the limit. "
                     "Lower eps_plus, thin the points, or use k_plus, k_minus and kappa."
                 )
             yield from _lists(backend, query, points, radii, 2 * width, ranks, rows[lists.is_short[:-1] > 0])
-        yield lists
+        yield lists._replace(is_whole=len(rows) == len(points) and not has_short)
 
 
 @program
@@ -147,13 +153,18 @@ def _edges(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: P
     is_gram = dim > MAX_SPATIAL_DIM
     depth, pairs = width if is_gram else dim, xp.empty((count, width), bool)
     squared_cosine = math.cos(math.radians(rule.alpha) / (1 + TIE)) ** 2
-    for batch in batches(backend, count, 8 * width * (depth + 2 * dim)):
-        some = _Lists(*(column[batch] for column in lists))
-        around, hops = xp.empty((len(some.rows), dim, width)), xp.empty(some.ids.shape, xp.float32)
-        backend.run(_propose, points, some, radii, around, hops, pairs[batch])
-        tables = around.transpose(0, 2, 1) @ around if is_gram else around
-        arguments = tables, depth, width, int(is_gram), hops, squared_cosine, pairs[batch]
-        backend.launch(straight_paths, len(tables), *arguments)
+
+    def test(rows: slice) -> None:
+        for part in batches(backend, rows.stop - rows.start, 8 * width * (depth + 2 * dim)):
+            batch = slice(rows.start + part.start, rows.start + part.stop)
+            some = _Lists._make([*(column[batch] for column in lists[:-1]), False])
+            around, hops = xp.empty((len(some.rows), dim, width)), xp.empty(some.ids.shape, xp.float32)
+            backend.run(_propose, points, some, radii, around, hops, pairs[batch])
+            tables = around.transpose(0, 2, 1) @ around if is_gram else around
+            arguments = tables, depth, width, int(is_gram), hops, squared_cosine, pairs[batch]
+            backend.launch(straight_paths, len(tables), *arguments)
+
+    backend.share_rows(test, count, _CACHED // (width * dim) + 1)
     offsets = xp.zeros(count + 1, xp.int32)
     backend.run(_list_pairs, lists, pairs, offsets, lists.ids[:0])
     edges = xp.empty((int(offsets[count]), 2), xp.int32)

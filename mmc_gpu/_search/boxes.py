@@ -25,11 +25,21 @@ class Tree(NamedTuple):
     @classmethod
     def unbuilt(cls, backend: Backend, points: Array) -> Tree:
         """Room for a tree over at least one row. A program can write the rows, and then `build`."""
-        xp, levels = backend.xp, [-(-len(points) // WINDOW)]
-        while levels[-1] > 1:
-            levels.append(-(-levels[-1] // WINDOW))
-        lower, upper = xp.empty((2, sum(levels), points.shape[1]))
-        return cls(points, lower, upper, xp.empty((sum(levels), 3), xp.int32), levels[0])
+        xp, nodes = backend.xp, _nodes(len(points))
+        corners = xp.empty((2, nodes, points.shape[1]))
+        return cls(points, corners[0], corners[1], xp.empty((nodes, 3), xp.int32), 0).reused(points)
+
+    def reused(self, points: Array) -> Tree:
+        """The same in the memory of this tree, for no more rows than it had."""
+        nodes = _nodes(len(points))
+        return Tree(
+            points, self.lower[:nodes], self.upper[:nodes], self.links[:nodes], -(-len(points) // WINDOW)
+        )
+
+
+def _nodes(rows: int) -> int:
+    level = -(-rows // WINDOW)
+    return level + (_nodes(level) if level > 1 else 0)
 
 
 @routine
@@ -44,20 +54,19 @@ def build(team: Team, tree: Tree) -> None:
         nodes = (children + WINDOW - 1) // WINDOW
         # Cutting the curve at its longest jump in each window keeps boxes from spanning empty space.
         for window in items(team, nodes):
-            longest = -1.0
+            longest, cut, start = -1.0, 0, 0
             for child in range(window * WINDOW, min(window * WINDOW + WINDOW, children)):
                 position = tree.links[first_child + child, 2] if first else child
                 jump = _jump(tree.points, position)
                 if jump > longest:
-                    longest = jump
-                    tree.links[first + window, 0], tree.links[first + window, 2] = (
-                        first_child + child,
-                        position,
-                    )
-        for window in items(team, nodes):
-            node = first + window
-            tree.links[node, 1] = tree.links[node + 1, 0] if window + 1 < nodes else first_child + children
-            _bound(tree, node)
+                    longest, cut, start = jump, first_child + child, position
+            tree.links[first + window, 0], tree.links[first + window, 2] = cut, start
+        for item in items(team, nodes * width(tree.points)):
+            node, axis = first + item // width(tree.points), item % width(tree.points)
+            stop = tree.links[node + 1, 0] if node + 1 < first + nodes else first_child + children
+            if axis == 0:
+                tree.links[node, 1] = stop
+            _bound(tree, node, stop, axis)
         first_child, children, first = first, nodes, first + nodes
 
 
@@ -76,12 +85,11 @@ def _jump(points: Array, position: int) -> float:
 
 
 @routine
-def _bound(tree: Tree, node: int) -> None:
-    for axis in range(width(tree.points)):
-        low, high = math.inf, -math.inf
-        for child in range(tree.links[node, 0], tree.links[node, 1]):
-            if node >= tree.leaves:
-                low, high = min(low, tree.lower[child, axis]), max(high, tree.upper[child, axis])
-            elif not is_absent(tree.points[child]):
-                low, high = min(low, tree.points[child, axis]), max(high, tree.points[child, axis])
-        tree.lower[node, axis], tree.upper[node, axis] = low, high
+def _bound(tree: Tree, node: int, stop: int, axis: int) -> None:
+    low, high = math.inf, -math.inf
+    for child in range(tree.links[node, 0], stop):
+        if node >= tree.leaves:
+            low, high = min(low, tree.lower[child, axis]), max(high, tree.upper[child, axis])
+        elif not is_absent(tree.points[child]):
+            low, high = min(low, tree.points[child, axis]), max(high, tree.points[child, axis])
+    tree.lower[node, axis], tree.upper[node, axis] = low, high

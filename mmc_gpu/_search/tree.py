@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import ABSENT, WITHIN, Tree, build
@@ -41,8 +43,9 @@ class TreeIndex:
         return ids.take(places, axis=0), squared.take(places, axis=0)
 
     def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        ids = self._backend.xp.empty((len(queries), k), "int32")
-        return ids, _search(self._backend, self._tree, self._order, queries, math.inf, False, ids)
+        ids, squared = _lists(self._backend, len(queries), k)
+        _search(self._backend, self._tree, queries, math.inf, False, ids, squared, self._order)
+        return ids, squared
 
 
 def tree_over(backend: Backend, points: Array) -> Tree:
@@ -59,33 +62,47 @@ def _build(team: Team, tree: Tree) -> None:
 
 def nearest(backend: Backend, tree: Tree, queries: Array, k: int) -> tuple[Array, Array]:
     """The nearest rows in each query's own cloud, and their squared distances. Then -1 and infinity."""
-    ids = backend.xp.empty((len(queries), k), "int32")
-    return ids, _search(backend, tree, tree.links[0, :0], queries, WITHIN, False, ids)
+    ids, squared = _lists(backend, len(queries), k)
+    list_nearest(backend, tree, queries, ids, squared)
+    return ids, squared
 
 
-def fill_with_nearest(backend: Backend, tree: Tree, queries: Array, ids: Array) -> None:
+def list_nearest(
+    backend: Backend, tree: Tree, queries: Array, ids: Array, squared: Array = None, names: Array = None
+) -> None:
+    """The same into given tables. `names` are what the tree's rows are to be called."""
+    _search(backend, tree, queries, WITHIN, False, ids, squared, names)
+
+
+def fill_with_nearest(backend: Backend, tree: Tree, queries: Array, ids: Array, names: Array = None) -> None:
     """Replace each -1 among `ids` with its query's nearest row, if its cloud has one."""
-    _search(backend, tree, tree.links[0, :0], queries, WITHIN, True, ids[:, None])
+    _search(backend, tree, queries, WITHIN, True, ids[:, None], None, names)
+
+
+def _lists(backend: Backend, count: int, k: int) -> tuple[Array, Array]:
+    return backend.xp.empty((count, k), "int32"), backend.xp.empty((count, k), "float32")
 
 
 def _search(
-    backend: Backend, tree: Tree, order: Array, queries: Array, within: float, only_missing: bool, ids: Array
-) -> Array:
-    squared, axes = backend.xp.empty(ids.shape, "float32"), tuple(range(queries.shape[1]))
-    rules = order, len(order) > 0, within, ABSENT, only_missing
-    backend.launch(
-        nearest_in_tree,
-        len(queries),
-        queries,
-        *tree,
-        len(tree.links) - 1,
-        *rules,
-        axes,
-        ids.shape[1],
-        ids,
-        squared,
-    )
-    return squared
+    backend: Backend,
+    tree: Tree,
+    queries: Array,
+    within: float,
+    only_missing: bool,
+    ids: Array,
+    squared: Array,
+    names: Array,
+) -> None:
+    naming = tree.links[0, :0] if names is None else names, names is not None
+    rules = *naming, within, ABSENT, only_missing, tuple(range(queries.shape[1])), ids.shape[1]
+    results = ids, _no_distances(backend.xp) if squared is None else squared, squared is not None
+    backend.launch(nearest_in_tree, len(queries), queries, *tree, len(tree.links) - 1, *rules, *results)
+
+
+@functools.cache
+def _no_distances(xp: Any) -> Array:
+    """An empty array has no memory, so one serves every device."""
+    return xp.empty((0, 0), xp.float32)
 
 
 def _is_scattered(backend: Backend, queries: Array) -> bool:

@@ -10,7 +10,7 @@ from mmc_gpu._atlas.flats import dot
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._shapes.samples import Tile
-from mmc_gpu.kernels.programs import Records, Team, blank, items, program, routine
+from mmc_gpu.kernels.programs import Records, Team, blank, floats, items, program, routine
 
 
 def find_offsets(
@@ -50,7 +50,7 @@ def _measure(
 def _offset(chart: Chart, dimension: int, noise: float, point: Array, direction: Array) -> float:
     """The distance from the chart. `direction` gets that from the point's foot there."""
     place, foot, normal = blank(chart.origin), blank(chart.origin), blank(chart.origin)
-    tangents, d, distance = blank(chart.frame), len(place), 0.0
+    tangents, d, distance = floats(len(place), len(place)), len(place), 0.0
     for a in range(d):
         place[a] = point[a]
     extend(chart, dimension, place, foot, tangents)

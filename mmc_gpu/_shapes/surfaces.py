@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
-from mmc_gpu._atlas.charts import fill_terms, most_tangents, term_count
+from mmc_gpu._atlas.charts import fill_terms, most_tangents, set_chart, term_count
 from mmc_gpu._atlas.flats import along, dot
 from mmc_gpu._backends import Array
 from mmc_gpu._shapes.samples import Tile
@@ -16,7 +16,8 @@ CHANCE_GAIN = 3.0  # a bend must explain this many times what noise alone would
 def fit_chart(tile: Tile, points: Array) -> None:
     """Least-squares quadratics over its flat, shrunk towards that where noise explains them."""
     flat, chart, dimension, d = tile.extent, tile.chart, tile.dimension, len(tile.extent.centre)
-    terms, bends, local = blank(chart.bends[0]), blank(chart.bends), blank(flat.centre)
+    bends = floats(len(chart.bends), len(chart.bends[0]))
+    terms, local = blank(bends[0]), blank(flat.centre)
     gram, freedom = floats(len(terms), len(terms)), tile.sampled - term_count(dimension)
     if freedom < term_count(dimension):
         return
@@ -29,9 +30,8 @@ def fit_chart(tile: Tile, points: Array) -> None:
             for term in range(len(terms)):
                 bends[normal, term] += terms[term] * local[normal] if normal >= dimension else 0.0
     factor(gram)
-    chart.origin, chart.frame, chart.bends = flat.centre, flat.frame, bends
     for normal in range(dimension, d):
-        bend, gain = chart.bends[normal], 0.0
+        bend, gain = bends[normal], 0.0
         solve_forward(gram, bend)
         noise = max(tile.sampled * flat.variances[normal] - dot(bend, bend), 0.0) / freedom
         for term in range(1 + most_tangents(d), len(terms)):
@@ -41,3 +41,4 @@ def fit_chart(tile: Tile, points: Array) -> None:
             bend[term] *= 1 - chance / gain if gain > chance else 0.0
         solve_backward(gram, bend)
         tile.noise += noise / (d - dimension)
+    set_chart(chart, flat, bends)

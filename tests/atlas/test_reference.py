@@ -8,6 +8,7 @@ import pytest
 import mmc_gpu
 from benchmarks import scans
 from mmc_gpu import datasets
+from mmc_gpu._atlas.constants import SIZE
 from mmc_gpu._atlas.costs import Scope
 from mmc_gpu._atlas.flats import Flat, find_axes
 from mmc_gpu._atlas.method import Segmenter
@@ -53,14 +54,20 @@ def test_the_cells_and_their_fits_are_the_references(backend, name):
     method, _ = reference(name)
     d = method.points.shape[1]
     core = Segmenter(backend, backend.xp.asarray(method.points), Scope(2**d - 2, 0.0))
-    for octave, expected in zip(core.pyramid.octaves, method.octaves[1:], strict=True):
-        supports = backend.to_host(octave.supports)[:, : expected.supports.shape[1]]
-        np.testing.assert_array_equal(supports, expected.supports)
+    finer = [0, *core.firsts]
+    for at, expected in enumerate(method.octaves[1:]):
+        supports = backend.to_host(core.pyramid.supports)[core.firsts[at] : core.firsts[at + 1]]
+        np.testing.assert_array_equal(
+            supports[:, : expected.supports.shape[1]] - finer[at], expected.supports
+        )
+    assert len(core.firsts) == len(method.octaves)
     fits = [fit for octave in method.whole.values() for fit in octave]
     dimensions = backend.to_host(core.ballot.fits.column("dimension"))
     assert dimensions.tolist() == [fit.dimension if fit else 0 for fit in fits]
     for field in ("noise", "misfit", "extent", "spacing", "penalty"):
         found = backend.to_host(core.ballot.fits.column(f"grade.{field}"))[dimensions > 0]
+        if field == "penalty":  # the core keeps the term for a fit's size in it
+            found = found + SIZE * np.log([fit.extent for fit in fits if fit])
         atol = 1e-4 if field == "penalty" else 1e-14
         np.testing.assert_allclose(found, [getattr(fit, field) for fit in fits if fit], rtol=1e-3, atol=atol)
     patterns = np.concatenate([method.patterns[at] for at in method.whole])

@@ -34,9 +34,9 @@ def test_a_change_that_should_not_matter_does_not(name, seed):
 def sites_of(X):
     """The rows of X that are sites, for each octave."""
     order = spatial_order(CpuBackend(), X)
-    pyramid = build_pyramid(CpuBackend(), X[order])
+    pyramid, firsts = build_pyramid(CpuBackend(), X[order])
     sites = order[pyramid.contacts[len(X) :, 0]]
-    return [set(sites[octave.first : octave.first + len(octave.near)]) for octave in pyramid.octaves]
+    return [set(each) for each in np.split(sites, firsts[1:-1])]
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)
@@ -58,6 +58,14 @@ def test_a_far_cloud_changes_no_site_until_their_cells_meet(seed):
 @pytest.mark.parametrize("lattice", [[[1, 0], [0, 1]], [[1, 0], [0.5, 0.75**0.5]], [[0, 0], [0, 0]]])
 def test_every_octave_is_sparser_however_many_distances_are_tied(backend, lattice):
     X = scans.grid(np.arange(30.0), np.arange(30.0)) @ np.array(lattice, float)
-    pyramid = build_pyramid(backend, backend.xp.asarray(X[spatial_order(CpuBackend(), X)]))
-    sizes = np.array([len(X), *(len(octave.near) for octave in pyramid.octaves)])
+    _, firsts = build_pyramid(backend, backend.xp.asarray(X[spatial_order(CpuBackend(), X)]))
+    sizes = np.r_[len(X), np.diff(firsts)]
     assert (sizes[1:] <= 0.55 * sizes[:-1]).all()
+
+
+@pytest.mark.parametrize(("name", "value"), [("cells.ROOM", 0.01), ("links.ROWS_EACH", 0)])
+def test_a_table_that_proves_too_small_changes_nothing(device, monkeypatch, name, value):
+    X = datasets.town(2500)[0]
+    expected = mmc_gpu.cluster(X, device="cpu")
+    monkeypatch.setattr(f"mmc_gpu._atlas.{name}", value)
+    assert np.array_equal(mmc_gpu.cluster(X, device=device), expected)

@@ -68,7 +68,7 @@ def test_the_gpu_check_times_the_stages_and_the_kernels(emulator, capsys):
     )
     printed = capsys.readouterr().out
     assert (printed.count("    prepare "), printed.count("busy in our kernels")) == (3, 3)
-    assert "fit_octave" in printed and "first call" in printed
+    assert "fit_parts" in printed and "first call" in printed
 
 
 @pytest.mark.parametrize(("cpu_count", "passes"), [(3, True), (2, False)])

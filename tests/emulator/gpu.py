@@ -29,7 +29,9 @@ class Gpu:
     phases: int = 0  # of programs, and one for any other launch
     kernels: set = field(default_factory=set)  # that would be compiled, ours and CuPy's
     traffic: int = 0  # bytes read and written
-    depths: Counter = field(default_factory=Counter)  # kernel name -> the reads of its phases' longest threads
+    depths: Counter = field(
+        default_factory=Counter
+    )  # kernel name -> the reads of its phases' longest threads
     sorts: list = field(default_factory=list)  # the length of each
     synchronisations: int = 0
     downloads: list = field(default_factory=list)  # the bytes of each copy to the host

@@ -30,7 +30,7 @@ from mmc_gpu.kernels.programs import (
     translate,
     width,
 )
-from mmc_gpu.kernels.programs.arguments import flatten, parameters
+from mmc_gpu.kernels.programs.arguments import kind_of
 
 TABLE = (0.5, 1.5, 2.5)
 
@@ -203,7 +203,7 @@ def changes_type(team, a):
 def test_a_variable_that_would_lose_its_fraction_does_not_compile():
     from tests.emulator import nvrtc
 
-    kind = flatten(parameters(changes_type), [np.zeros(1)], np.ndarray, [])
+    kind = kind_of(changes_type, (np.dtype(float), 1))
     with pytest.raises(SyntaxError, match="rebind"):
         nvrtc.compile_source(on_cuda.kernel_source(changes_type, kind), on_cuda.OPTIONS)
 
