@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
@@ -16,6 +15,7 @@ from mmc_gpu.kernels._threads import thread_count, work_together
 Count: TypeAlias = tuple[int, int]  # the count as one thread sees it: the start and stop of its items
 WAKE_SECONDS = 6e-5  # until a helper is at work
 SHARE_SECONDS = 1e-3  # threads that come back for more any sooner queue for the interpreter
+TRIAL = 512
 SHARES_PER_THREAD = 16  # items differ in cost, and so do cores
 
 
@@ -39,17 +39,15 @@ def serial_kernel(function: Callable[..., None]) -> Callable[..., None]:
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """For independent items. The function is called on several threads, and loops over `my_items(count)`."""
     compiled = cached_jit(function)
-    seconds_per_item = math.inf  # in the last launch; it decides who does the work, never the result
 
     @functools.wraps(function)
     def launch(count: int, *arguments: Any) -> None:
-        def run(start: int, stop: int) -> None:
-            nonlocal seconds_per_item
-            began = perf_counter()
-            compiled((start, stop), *arguments)
-            seconds_per_item = (perf_counter() - began) / (stop - start)
-
-        share_out(run, 0, int(count), seconds_per_item)
+        """The first few items tell what the rest will cost. That decides who does them, never the result."""
+        if not (count := int(count)):
+            return
+        trial, began = min(count // 16 + 1, TRIAL), perf_counter()
+        compiled((0, trial), *arguments)
+        share_out(lambda *span: compiled(span, *arguments), trial, count, (perf_counter() - began) / trial)
 
     return launch
 

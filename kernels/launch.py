@@ -85,7 +85,7 @@ class Declaration:
 def launch(cupy: Any, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Run the CUDA twin of `kernel` on the current device and stream."""
     declaration = twin_of(kernel)
-    given = dict(zip(_parameters(kernel), (count, *arguments), strict=True))
+    given: dict[str, Any] = dict(zip(_parameters(kernel), (count, *arguments), strict=True))
     real = _real_type(declaration, given)
     values = tuple(
         _checked(cupy, declaration, each, given[each.name], real) for each in declaration.parameters

@@ -73,6 +73,9 @@ extern "C" __global__ void __launch_bounds__(128, 8) straight_paths(
     const long long point = block_item();
     if (point >= count) return;
     const Neighborhood around = {tables + point * depth * width, depth, width, is_gram, lengths, hops + point * width};
+    bool has_pairs = false;  // every warp looks for itself, so all agree
+    for (int stop = lane_index(); stop < width; stop += WARP) has_pairs |= pairs[point * width + stop];
+    if (!__any_sync(ALL_LANES, has_pairs)) return;
     for (int stop = threadIdx.x; stop < width; stop += blockDim.x) {
         lengths[stop] = around.inner(stop, stop);
         wanted[stop] = pairs[point * width + stop];

@@ -88,4 +88,5 @@ def straight_paths(
     `hops[point]` holds their squared hop radii.
     """
     for point in my_items(count):
-        _test_point(tables[point], is_gram, hops[point], squared_cosine, pairs[point])
+        if pairs[point].any():
+            _test_point(tables[point], is_gram, hops[point], squared_cosine, pairs[point])

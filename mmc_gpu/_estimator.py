@@ -434,7 +434,7 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             smallest = options.min_cluster_size or min(self._model.smallest, rows)
             if options.max_gap is not None:
                 labels = part_at_gaps(backend, cloud.points, labels, options.max_gap / cloud.scale)
-        return rank_by_size(backend, labels, cloud, smallest)
+        return rank_by_size(backend, labels, cloud, smallest, count and int(count))
 
 
 def _check_room(count: int | None, cloud: Cloud) -> None:

@@ -23,13 +23,13 @@ class Job:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """A GPU is not waited for, so what is still queued there counts towards the next stage."""
         if name not in self.timings:
             logging.getLogger("mmc_gpu").info("%s ...", name)
             if self.verbose:
                 print(f"{name} ...", file=sys.stderr, flush=True)
         start = time.perf_counter()
         yield
-        self.backend.synchronize()
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
 
 

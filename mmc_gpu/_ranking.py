@@ -11,10 +11,12 @@ from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu.kernels.programs import Team, program
 
 
-def rank_by_size(backend: Backend, labels: Array, cloud: Cloud, smallest: float) -> tuple[Array, int]:
-    """The points' labels by falling size, or -1 if small, and their count."""
+def rank_by_size(
+    backend: Backend, labels: Array, cloud: Cloud, smallest: float, bound: int | None = None
+) -> tuple[Array, int]:
+    """The points' labels by falling size, or -1 if small, and their count. A `bound` is above them all."""
     xp, labels = backend.xp, labels.astype("int32", copy=False)
-    counts = xp.empty(int(labels.max()) + 2, xp.int32)
+    counts = xp.empty((bound or int(labels.max()) + 1) + 1, xp.int32)
     if cloud.weights is None:
         backend.run(_count, labels.take(cloud.inverse), counts)
     else:

@@ -24,7 +24,7 @@ from mmc_gpu.kernels.programs.team import ALONE, ASKED, LOOPS
 from mmc_gpu.kernels.programs.translate import definitions
 
 TEAM_SIZE = ASKED + LOOPS
-FIRST_TRIAL, SHIFT = 256, 2**18  # items before a thread comes back to Python: at first, and with helpers
+TRIAL, SHIFT = 256, 2**18  # items before a thread comes back to Python: alone, and with helpers
 # `_compiled` gives each copy of `_enter` its own.
 body: Any = None
 unpack: Any = None
@@ -38,9 +38,10 @@ def run(program: Callable[..., None], *arguments: Any) -> None:
     flatten(arguments, np.ndarray, values, layout)
     enter = _compiled(program, tuple(layout))
     words = np.array([value if type(value) is int else _word(value) for value in values])
-    shared[THREADS], quota, is_first, late = 1, FIRST_TRIAL, True, perf_counter() + WAKE_SECONDS
-    while (left := enter(words, quota, is_first)) >= 0 and perf_counter() < late:
-        quota, is_first = 2 * quota, False
+    shared[THREADS], late = 1, perf_counter() + WAKE_SECONDS
+    left = enter(words, TRIAL, True)
+    while left >= 0 and perf_counter() < late:
+        left = enter(words, TRIAL, False)
     if left < 0:
         return
 

@@ -69,7 +69,7 @@ class Records(Generic[Row]):
 
     @classmethod
     @functools.cache
-    def none(cls, xp: Any, kind: type[Row], d: int) -> Records[Row]:
+    def none(cls, xp: Any, kind: Any, d: int) -> Records[Any]:
         """For a program that needs only the type, to make a `blank` of it."""
         return cls.empty(xp, kind, 0, d)
 

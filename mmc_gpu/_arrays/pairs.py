@@ -15,13 +15,14 @@ class Pairs(NamedTuple):
     ends: Array  # (l, 2) groups, the lower first; a row that starts with -1 is empty
     sums: Array  # (l, w) integers, which add up to the same in any order
     is_new: Array  # whether the last round changed a side
+    is_refused: Array  # for the caller to note that a pair will not merge as it is
     table: Array  # hashes a pair to its row
 
     @classmethod
     def over(cls, backend: Backend, ends: Array, sums: Array) -> Pairs:
         xp, count = backend.xp, len(ends)
-        notes = xp.empty(count, bool), xp.empty(2 * count, xp.int32)
-        return cls(ends, sums, *notes)
+        flags = xp.empty((2, count), bool)
+        return cls(ends, sums, flags[0], flags[1], xp.empty(2 * count, xp.int32))
 
 
 @routine

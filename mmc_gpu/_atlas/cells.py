@@ -45,6 +45,13 @@ class _Level(NamedTuple):
         return _Level(self.tree.reused(self.tree.points[: len(sites)]), sites, self.priorities[: len(sites)])
 
 
+class _Notes(NamedTuple):
+    states: Array
+    later: Array  # the contacts that each cell would cover
+    waits: Array  # the last turn in which a cell had to wait for an earlier one
+    first_turn: int  # of this octave, so that `waits` need no clearing
+
+
 class _Tables(NamedTuple):
     """The pyramid's own, while it grows."""
 
@@ -76,14 +83,16 @@ def build_pyramid(backend: Backend, points: Array) -> tuple[Pyramid, list[int]]:
     xp, (n, d) = backend.xp, points.shape
     tables, spacings = _Tables.empty(backend, n, int(ROOM * n)), xp.empty(n, xp.float32)
     finer = _Level(tree_over(backend, points), tables.numbers[:n], xp.empty(n, xp.int64))
-    near, squared, rows = tables.contacts[:n], xp.empty((n, COVER), xp.float32), xp.empty(n + 1, xp.int32)
+    near, squared, rows = tables.contacts[:n], xp.empty((n, COVER), xp.float32), xp.zeros(2 * n + 1, xp.int32)
     list_nearest(backend, finer.tree, points, near, squared)
-    backend.run(_measure, points, near, spacings, rows, finer.priorities)
+    backend.run(_measure, points, near, spacings, rows[1:], finer.priorities)
+    later = xp.empty(n, xp.int8)
     names, firsts, rooms = None, [0], list[_Level]()
     while (size := len(near)) > 3:
         first, places = firsts[-1], rows[: size + 1]
         owned = slice(n + first - size, n + first)
-        backend.run(_pick_sites, near, squared, finer.priorities, tables.owners[owned], places)
+        notes = _Notes(tables.owners[owned], later, rows[n + 1 :], len(firsts) << 20)
+        backend.run(_pick_sites, near, squared, finer.priorities, notes, places)
         own = slice(first, first + (count := int(places[size])))
         tables = tables.with_room(backend, n, own.stop)
         if len(rooms) < 2:  # octaves take turns in the memory of the first two
@@ -146,27 +155,29 @@ def _measure(
 
 @program
 def _pick_sites(
-    team: Team, near: Array, squared: Array, priorities: Array, states: Array, rows: Array
+    team: Team, near: Array, squared: Array, priorities: Array, notes: _Notes, rows: Array
 ) -> None:
     """A cell is a site unless one that comes before it covers it. `rows` gets the count before each."""
-    for cell in items(team, len(near)):
-        # Of many cells in one place, those that the search never lists could not be covered.
-        states[cell] = COVERED if near[cell, COVER - 1] < cell and _is_unlisted(near[cell], cell) else OPEN
-    turn = 0
+    states, turn = notes.states, 0
     while another_round(team):
         turn += 1
         for cell in items(team, len(near)):
+            if (
+                turn == 1
+            ):  # of many cells in one place, those that the search never lists could not be covered
+                is_lost = near[cell, COVER - 1] < cell and _is_unlisted(near[cell], cell)
+                states[cell], rows[cell + 1] = COVERED if is_lost else OPEN, 0
+                notes.later[cell] = _find_later(near[cell], squared[cell], priorities, priorities[cell])
             if states[cell] == OPEN:
-                _tell_later(near[cell], squared[cell], priorities, priorities[cell], rows, turn)
+                _tell(near[cell], notes.later[cell], notes.waits, notes.first_turn + turn)
         for cell in items(team, len(near)):
             if peek(states, cell) == OPEN:
-                if rows[cell] == turn:
+                if notes.waits[cell] == notes.first_turn + turn:
                     again(team)
                 else:
                     mark(states, cell, SITE)
-                    _tell_later(near[cell], squared[cell], priorities, priorities[cell], states, COVERED)
-    for row in items(team, len(rows)):
-        rows[row] = row > 0 and states[row - 1] == SITE
+                    rows[cell + 1] = 1
+                    _tell(near[cell], notes.later[cell], states, COVERED)
     accumulate(team, rows)
 
 
@@ -179,10 +190,18 @@ def _is_unlisted(near: Array, cell: int) -> bool:
 
 
 @routine
-def _tell_later(near: Array, squared: Array, priorities: Array, own: int, notes: Array, note: int) -> None:
-    """Those that a cell covers: all its contacts but the last, and that too if it is no further."""
-    for rank in range(COVER if squared[COVER - 1] < TIED * squared[COVER - 2] else COVER - 1):
-        if near[rank] >= 0 and priorities[near[rank]] > own:
+def _find_later(near: Array, squared: Array, priorities: Array, own: int) -> int:
+    """A bit for each that a cell covers: its later contacts, but the last only if it is no further."""
+    later = 0
+    for rank in range(COVER):
+        later |= int(near[rank] >= 0 and priorities[max(near[rank], 0)] > own) << rank
+    return later if squared[COVER - 1] < TIED * squared[COVER - 2] else later & ~(1 << COVER - 1)
+
+
+@routine
+def _tell(near: Array, later: int, notes: Array, note: int) -> None:
+    for rank in range(COVER):
+        if later >> rank & 1:
             mark(notes, near[rank], note)
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from mmc_gpu._atlas.flats import Flat, along, dot
+from mmc_gpu._atlas.flats import Flat, along, dot, packed
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Singles, Vector, blank, inlined, routine, single
 
@@ -33,7 +33,7 @@ class Chart(Record):
 
     origin: Vector
     frame: Annotated[Any, np.float32, lambda d: (d, d)]
-    bends: Annotated[Any, np.float32, lambda d: (d, term_count(most_tangents(d)))]  # 0 where there is none
+    bends: Annotated[Any, np.float32, lambda d: (d - 1, term_count(most_tangents(d)))]  # from axis 1 on; or 0
 
 
 @routine
@@ -42,8 +42,9 @@ def set_chart(chart: Chart, flat: Flat, bends: Matrix) -> None:
     for a in range(len(chart.origin)):
         for b in range(len(chart.origin)):
             chart.frame[a, b] = flat.frame[a, b]
+    for normal in range(1, len(chart.origin)):
         for term in range(len(chart.bends[0])):
-            chart.bends[a, term] = bends[a, term]
+            chart.bends[normal - 1, term] = bends[normal, term]
 
 
 @routine
@@ -58,7 +59,7 @@ def fill_terms(terms: Array, dimension: int, local: Vector) -> None:
 
 @routine
 def product_term(most: int, a: int, b: int) -> int:
-    return 1 + most + max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
+    return 1 + most + packed(a, b)
 
 
 @routine
@@ -81,7 +82,7 @@ def locate(chart: Chart, point: Array, local: Singles) -> None:
             total = total + single(chart.frame[a, b]) * single(offset[b])
         local[a] = float(total)
     for normal in range(1, d):
-        bend = chart.bends[normal]
+        bend = chart.bends[normal - 1]
         height = single(local[normal]) - single(bend[0])
         for a in range(min(most, normal)):
             slope = single(bend[1 + a])
@@ -103,7 +104,7 @@ def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: 
             tangents[a, b] = chart.frame[a, b]
         _move(foot, local[a], chart.frame[a])
     for normal in range(dimension, d):
-        bend = chart.bends[normal]
+        bend = chart.bends[normal - 1]
         height = bend[0]
         for a in range(dimension):
             slope = slope_of(bend, dimension, local, a)

@@ -29,13 +29,13 @@ class Fit(Record):
     points: int
     # These are set for each vote.
     scatter: Single  # the noise that a point is held to
-    leeway: Single  # the noise within which it may still belong, over that
     thickness: Single  # from 1, it is no curve or surface
     floored: Single  # its noise, with the floor
     limits: Singles  # the inverse square of how far a point may lie along each axis
     grade: Grade
     variances: Singles  # along the chart's axes
     chart: Chart
+    leeway: Single  # the noise within which a point may still belong, over the scatter
 
 
 class Scope(NamedTuple):

@@ -103,7 +103,7 @@ def _try_model(
         within[a] = max(covariance_along(support.inner, flat.frame[a], flat.frame[a]), 0.0)
         between[a] = max(flat.variances[a] - within[a], 0.0)
     grade, bent = blank(fit.grade), blank(fit.grade)
-    bends = floats(len(fit.chart.bends), len(fit.chart.bends[0]))
+    bends = floats(len(within), len(fit.chart.bends[0]))
     if cells < dimension + 1 + SPARE_CELLS or not grade_layout(grade, support, dimension, within):
         return best
     detail, floor = c.BEND * dimension, floor_of(grade, tolerance)
@@ -122,7 +122,7 @@ def _try_model(
             clear(bends)
     if not cost < best:
         return best
-    fit.dimension, fit.points, fit.grade = dimension, support.points, grade
+    fit.dimension, fit.points, fit.grade, fit.leeway = dimension, support.points, grade, 1.0
     for a in range(len(within)):
         fit.variances[a] = flat.variances[a]
     set_chart(fit.chart, flat, bends)

@@ -157,6 +157,22 @@ def squared_distance(first: Vector, second: Vector) -> float:
 
 
 @routine
+def packed(a: int, b: int) -> int:
+    """Where an entry of a symmetric matrix lies, if only its lower triangle is kept."""
+    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
+
+
+@routine
+def packed_along(triangle: Array, first: Vector, second: Vector) -> float:
+    total = 0.0
+    for a in range(len(first)):
+        total += triangle[packed(a, a)] * first[a] * second[a]
+        for b in range(a):
+            total += triangle[packed(a, b)] * (first[a] * second[b] + first[b] * second[a])
+    return total
+
+
+@routine
 def covariance_along(covariance: Matrix, first: Vector, second: Vector) -> float:
     total = 0.0
     for a in range(len(first)):

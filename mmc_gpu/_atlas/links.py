@@ -16,7 +16,7 @@ from mmc_gpu._atlas.costs import Fit
 from mmc_gpu._atlas.flats import TINY, along, dot, squared_distance
 from mmc_gpu._atlas.nodes import Nodes
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._paths.graph import PathRule, straight_pairs
+from mmc_gpu._paths.graph import PathRule, Paths, straight_paths_of
 from mmc_gpu._search.boxes import ABSENT, APART, Tree, build
 from mmc_gpu._search.tree import nearest
 from mmc_gpu.kernels.programs import (
@@ -31,13 +31,14 @@ from mmc_gpu.kernels.programs import (
     mark,
     program,
     routine,
+    width,
 )
 
 FULL = 2**10  # the weight of a short link
 SUMS = LINKS, AGREEMENT = range(2)  # the second is on the grid
 PAIR, WEIGHT, MEETING = range(3)
 COUNT, IS_FULL = range(2)
-ROWS_EACH = 12  # of the table to a node, at first; scans need about five
+ROWS_EACH = 16  # of the table to a node, at first
 NEARBY, TRIES = 32, 64  # rows among which a pair is first tried for, and tries in all
 
 
@@ -54,12 +55,16 @@ def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pa
     xp, points = backend.xp, pyramid.points
     centres = Tree.unbuilt(backend, xp.empty((len(nodes.fits), points.shape[1] + 1)))
     backend.run(_place, nodes.fits, centres)
-    paths = straight_pairs(backend, centres.points, partial(nearest, backend, centres), rule)
-    size = ROWS_EACH * len(nodes.fits) + len(paths) + NEARBY
+    size = ROWS_EACH * len(nodes.fits) + NEARBY
     while True:
         lists = xp.empty(size + 2, xp.int32)
         table = _Table(xp.empty((size, 3), xp.int64), lists[2:], lists[:2])
-        backend.run(_enter, points, pyramid.contacts, paths, nodes, table)
+        batches = straight_paths_of(backend, centres.points, partial(nearest, backend, centres), rule, False)
+        last, is_first = next(batches), True
+        for paths in batches:
+            backend.run(_enter, points, pyramid.contacts[:0], last, nodes, table, is_first)
+            last, is_first = paths, False
+        backend.run(_enter, points, pyramid.contacts, last, nodes, table, is_first)
         count, is_full = backend.to_host(table.notes).tolist()
         if not is_full:
             break
@@ -82,23 +87,30 @@ def _place(team: Team, fits: Records[Fit], centres: Tree) -> None:
 
 
 @program
-def _enter(team: Team, points: Array, contacts: Array, paths: Array, nodes: Nodes, table: _Table) -> None:
-    """A path between surfaces has no weight: it only has the merge loop ask if one flat explains both."""
-    rows, homes = table.rows, nodes.homes
-    for slot in items(team, len(rows)):
+def _enter(
+    team: Team, points: Array, contacts: Array, paths: Paths, nodes: Nodes, table: _Table, is_first: bool
+) -> None:
+    """A path between surfaces has no weight: it only has the merge loop ask if one flat explains both.
+
+    The contacts come with the last batch of paths.
+    """
+    rows, homes, listed = table.rows, nodes.homes, width(paths.ids)
+    for slot in items(team, len(rows) * is_first):
         rows[slot, PAIR], rows[slot, WEIGHT], rows[slot, MEETING] = -1, 0, NO_KEY
         if slot < len(table.notes):
             table.notes[slot] = 0
-    for row in items(team, len(contacts) + len(paths)):
-        if row >= len(contacts):
-            first, second = paths[row - len(contacts), 0], paths[row - len(contacts), 1]
+    for row in items(team, len(contacts) + len(paths.ids) * listed):
+        at, rank = (row - len(contacts)) // listed, (row - len(contacts)) % listed
+        if row < len(contacts):
+            if homes[contacts[row, 0]] >= 0:
+                _enter_contacts(points, contacts[row], nodes, table)
+        elif paths.is_joined[at, rank]:
+            first, second = min(paths.rows[at], paths.ids[at, rank]), max(paths.rows[at], paths.ids[at, rank])
             this, that = nodes.fits[first], nodes.fits[second]
             weight = _weight(this, that, _gap(this, that) ** 2 if this.dimension == 1 else math.inf)
             _enter_link(nodes.fits, first, second, weight, NO_KEY, table)
-        elif homes[contacts[row, 0]] >= 0:
-            _enter_contacts(points, contacts[row], nodes, table)
     length = max(run_for(len(rows), RUN), SHORT_RUN)
-    for run in items(team, (len(rows) + length - 1) // length):
+    for run in items(team, (len(rows) + length - 1) // length if len(contacts) else 0):
         slots, count = integers(RUN), 0
         for slot in range(run * length, min(run * length + length, len(rows))):
             slots[count], count = slot, count + (rows[slot, PAIR] >= 0)

@@ -11,19 +11,19 @@ from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, join, pool
-from mmc_gpu._backends import Array, Backend
+from mmc_gpu._backends import Backend
 from mmc_gpu.kernels.programs import Team, again, another_round, atomic_min, items, program, routine
 
 
 def merge_nodes(backend: Backend, nodes: Nodes, borders: Pairs, d: int) -> Segments:
     """The borders are used up."""
     segments = Segments.empty(backend, len(nodes.fits), d)
-    backend.run(_merge, nodes, borders, backend.xp.empty(len(borders.ends), bool), segments)
+    backend.run(_merge, nodes, borders, segments)
     return segments
 
 
 @program
-def _merge(team: Team, nodes: Nodes, borders: Pairs, is_refused: Array, segments: Segments) -> None:
+def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments) -> None:
     """A border that was refused is not judged again until a side changes."""
     for node in items(team, len(nodes.fits)):
         segment, fit, tally = segments.rows[node], nodes.fits[node], nodes.tallies[node]
@@ -33,12 +33,14 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, is_refused: Array, segments
     turn, sure, doubtful = 0, 1.0, c.AGREED * (1 - c.TERRAIN)
     while another_round(team):
         turn, sure = turn + 1, sure / 2
-        follow(team, borders, segments.labels, segments.has_grown, turn == 1)
+        if turn > 1:
+            take_bids(team, segments)
+            follow(team, borders, segments.labels, segments.has_grown, False)
         for row in items(team, len(borders.ends)):
             first, second = borders.ends[row, 0], borders.ends[row, 1]
-            if first < 0 or (not borders.is_new[row] and is_refused[row]):
+            if first < 0 or (turn > 1 and not borders.is_new[row] and borders.is_refused[row]):
                 continue
-            agreement, is_refused[row] = (
+            agreement, borders.is_refused[row] = (
                 borders.sums[row, AGREEMENT] / GRID / (borders.sums[row, LINKS] + TINY),
                 False,
             )
@@ -48,12 +50,11 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, is_refused: Array, segments
                 this, that = segments.rows[first], segments.rows[second]
                 threshold = c.AGREED * (1 - c.TERRAIN * max(_relief(this), _relief(that)))
                 cost = _judge(this, that, agreement - threshold, borders.sums[row, LINKS] > FULL)
-                is_refused[row] = not cost < 1
+                borders.is_refused[row] = not cost < 1
                 if cost < 1:
                     again(team)
                     if (agreement if cost < 0 else doubtful) > sure:
                         bid(segments, first, second, cost)
-        take_bids(team, segments)
 
 
 @routine

@@ -13,7 +13,7 @@ from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.choices import Booth, choice_of, enter, offer, stray_of
 from mmc_gpu._atlas.graph import cell_graph
 from mmc_gpu._atlas.method import Segmentation
-from mmc_gpu._atlas.tree import grow_tree
+from mmc_gpu._atlas.tree import Leaves, find_leaves, grow_tree
 from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.projection import Space, project
@@ -29,7 +29,8 @@ class AtlasModel(Segmentation):
     space: Space
     options: Options
     cells: tuple[Array, Array, Sparse] | None = None  # when the graph is first asked for
-    grown: tuple[Array, MergeTree, int] | None = None  # when a count is first asked for
+    leaves: Leaves | None = None  # when a count is first asked for,
+    tree: MergeTree | None = None  # and one below theirs
     cut_stage: str = "clusters"
     smallest: int = c.SMALLEST
 
@@ -52,11 +53,16 @@ class AtlasModel(Segmentation):
         points, labels = self.space.points, self.atlas.labels.take(self.votes.choices)
         if count is None:
             return backend.xp.where(self.is_explained, labels, -1)[self.space.rows]
-        self.grown = self.grown or grow_tree(backend, points, self.segments, labels, self.is_explained)
-        leaves, tree, clumps = self.grown
-        if tree.count >= count:
-            return tree.cut(backend, count).take(leaves)[self.space.rows]
-        return self._split(backend, leaves, tree.count, clumps, count)[self.space.rows]
+        self.leaves = self.leaves or find_leaves(
+            backend, points, len(self.segments), labels, self.is_explained
+        )
+        leaves, found = self.leaves.labels, len(self.leaves.origins)
+        if found < count:
+            return self._split(backend, leaves, found, self.leaves.clump_count, count)[self.space.rows]
+        if found > count:
+            self.tree = self.tree or grow_tree(backend, points, self.segments, self.leaves)
+            leaves = self.tree.cut(backend, count).take(leaves)
+        return leaves[self.space.rows]
 
     def _split(self, backend: Backend, leaves: Array, found: int, clumps: int, count: int) -> Array:
         """More clusters than segments: cut the graph of cells, or of points if there are too few cells."""

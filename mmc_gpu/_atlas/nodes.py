@@ -7,11 +7,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import GRID, accumulate, fill, run_for
+from mmc_gpu._arrays.phases import GRID, accumulate, run_for
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import Flat, along, find_axes
+from mmc_gpu._atlas.flats import Flat, along, dot, find_axes, packed
 from mmc_gpu._atlas.prices import Ballot
 from mmc_gpu._atlas.votes import Votes, share_astray
 from mmc_gpu._backends import Array, Backend
@@ -37,7 +37,7 @@ class Tally(Record):
 
     totals: Annotated[Any, np.int64, lambda d: (len(TOTALS),)]
     sums: Annotated[Any, np.int64, lambda d: (d,)]
-    products: Annotated[Any, np.int64, lambda d: (d, d)]
+    products: Annotated[Any, np.int64, lambda d: (d * (d + 1) // 2,)]
 
 
 class Nodes(NamedTuple):
@@ -51,19 +51,21 @@ class Nodes(NamedTuple):
 
 def count_votes(backend: Backend, pyramid: Pyramid, ballot: Ballot, votes: Votes) -> Nodes:
     xp, (n, d) = backend.xp, pyramid.points.shape
-    firsts, numbers = xp.empty(len(ballot.fits), xp.int32), xp.zeros(n + 1, xp.int32)
-    backend.run(_number, votes, firsts, numbers)
+    firsts, memory = xp.full(len(ballot.fits), n, xp.int32), xp.empty(2 * n + 1 + len(ballot.fits), xp.int32)
+    backend.run(_number, votes, firsts, numbers := memory[: n + 1])
     count = int(numbers[n])
     tables = Records.empty(xp, Fit, count, d), Records.empty(xp, Tally, count, d)
-    nodes = Nodes(*tables, xp.empty(count, xp.int32), xp.empty(n, xp.int32))
+    nodes = Nodes(*tables, memory[2 * n + 1 :][:count], memory[n + 1 :][:n])
     backend.run(_tally, pyramid.points, pyramid.contacts, ballot.fits, votes, firsts, numbers, nodes)
     return nodes
 
 
 @program
 def _number(team: Team, votes: Votes, firsts: Array, numbers: Array) -> None:
-    fill(team, firsts, len(votes.choices))
     for point in items(team, len(votes.choices)):
+        numbers[point + 1] = 0
+        if point == 0:
+            numbers[0] = 0
         if votes.strays[point] < 1:
             atomic_min(firsts, votes.choices[point], point)
     for row in items(team, len(firsts)):
@@ -83,13 +85,14 @@ def _tally(
     numbers: Array,
     nodes: Nodes,
 ) -> None:
-    for row in items(team, len(firsts)):
-        if firsts[row] < len(points):
-            node = numbers[firsts[row]]
-            nodes.fits[node], nodes.rows[node] = fits[row], row
-            clear(nodes.tallies[node])
     for point in items(team, len(points)):
-        nodes.homes[point] = numbers[firsts[votes.choices[point]]] if votes.strays[point] < 1 else -1
+        row, nodes.homes[point] = votes.choices[point], -1
+        if votes.strays[point] < 1:
+            node = numbers[firsts[row]]
+            nodes.homes[point] = node
+            if firsts[row] == point:
+                nodes.fits[node], nodes.rows[node] = fits[row], row
+                clear(nodes.tallies[node])
     length = run_for(len(points), RUN)
     for run in items(team, (len(points) + length - 1) // length):
         start, stop, done = run * length, min(run * length + length, len(points)), 0
@@ -122,13 +125,13 @@ def _add_points(
                 local[a] = along(fit.chart.frame[a], points[point], fit.chart.origin) * scales[a]
                 own.sums[a] += int(GRID * local[a])
                 for b in range(a + 1):
-                    own.products[a, b] += int(GRID * local[a] * local[b])
+                    own.products[packed(a, b)] += int(GRID * local[a] * local[b])
     for column in range(len(own.totals)):
         atomic_add(tally.totals, column, own.totals[column])
     for a in range(d):
         atomic_add(tally.sums, a, own.sums[a])
         for b in range(a + 1):
-            atomic_add(tally.products[a], b, own.products[a, b])
+            atomic_add(tally.products, packed(a, b), own.products[packed(a, b)])
 
 
 @routine
@@ -139,18 +142,21 @@ def _deviation(fit: Fit, axis: int) -> float:
 @routine
 def find_extent(extent: Flat, fit: Fit, tally: Tally) -> None:
     """The moments of a node's own points."""
-    axes, d, share = blank(extent.frame), len(extent.centre), 1 / (GRID * tally.totals[VOTERS])
-    clear(extent)
+    axes, inner, turned, d = blank(extent.frame), blank(extent.frame), blank(extent.frame), len(extent.centre)
+    means, share = blank(extent.centre), 1 / (GRID * tally.totals[VOTERS])
     extent.centre = fit.chart.origin
     for a in range(d):
+        means[a], deviation = tally.sums[a] * share, _deviation(fit, a)
         for x in range(d):
-            axes[a, x] = fit.chart.frame[a, x] * _deviation(fit, a)
-            extent.centre[x] += tally.sums[a] * share * axes[a, x]
-    for a in range(d):
-        for b in range(d):
-            products = tally.products[max(a, b), min(a, b)]
-            covariance = (products - tally.sums[a] * share * tally.sums[b]) * share
-            for x in range(d):
-                for y in range(d):
-                    extent.covariance[x, y] += covariance * axes[a, x] * axes[b, y]
+            axes[x, a] = fit.chart.frame[a, x] * deviation
+        for b in range(a + 1):
+            inner[a, b] = tally.products[packed(a, b)] * share - means[a] * means[b]
+            inner[b, a] = inner[a, b]
+    for x in range(d):
+        extent.centre[x] += dot(means, axes[x])
+        for a in range(d):
+            turned[x, a] = dot(axes[x], inner[a])
+        for y in range(x + 1):
+            covariance = dot(turned[x], axes[y])
+            extent.covariance[x, y], extent.covariance[y, x] = covariance, covariance
     find_axes(extent)

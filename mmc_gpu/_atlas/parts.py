@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
-from mmc_gpu._atlas.flats import TINY
+from mmc_gpu._atlas.flats import TINY, packed
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Team,
@@ -48,15 +48,15 @@ class Parts(NamedTuple):
 
 class Moments(NamedTuple):
     means: Array
-    covariances: Array  # none for the points themselves
+    covariances: Array  # lower triangles, row by row; none for the points themselves
     spacings: Array
-    spreads: Array  # (p, 2) the log of the total variance, and of that of a disc of the same area
+    spreads: Array  # (2, p) the log of the total variance, and of that of a disc of the same area
 
     @classmethod
     def empty(cls, backend: Backend, count: int, d: int) -> Moments:
         xp = backend.xp
-        logs = xp.empty((count, 2), xp.float32)
-        return cls(xp.empty((count, d)), xp.empty((count, d, d)), xp.empty(count, xp.float32), logs)
+        singles = xp.empty((3, count), xp.float32)
+        return cls(xp.empty((count, d)), xp.empty((count, d * (d + 1) // 2)), singles[0], singles[1:])
 
     def of_points(self, pyramid: Pyramid) -> Moments:
         return Moments(pyramid.points, self.covariances[:0], pyramid.spacings, self.spreads[:0])
@@ -169,7 +169,7 @@ def pool_part(
                 step[a] = place - origin[a]
                 sums[a] += size * step[a]
                 for b in range(a + 1):
-                    inner = given.covariances[part, a, b] if len(given.covariances) else 0.0
+                    inner = given.covariances[part, packed(a, b)] if len(given.covariances) else 0.0
                     products[a, b] += size * (inner + step[a] * step[b])
             count, spacing = count + size, spacing + size * given.spacings[part]
     share, trace, squares = 1 / count, 0.0, 0.0
@@ -177,9 +177,9 @@ def pool_part(
         pooled.means[row, a] = origin[a] + share * sums[a]
         for b in range(a + 1):
             covariance = share * (products[a, b] - share * sums[a] * sums[b])
-            pooled.covariances[row, a, b], pooled.covariances[row, b, a] = covariance, covariance
+            pooled.covariances[row, packed(a, b)] = covariance
             trace += covariance if a == b else 0.0
             squares += covariance**2 * (1 + (a != b))
     pooled.spacings[row], least = share * spacing, (share * spacing) ** 2 + TINY
-    pooled.spreads[row, 0] = math.log(trace + least)
-    pooled.spreads[row, 1] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.SLIVER * trace + least)
+    pooled.spreads[0, row] = math.log(trace + least)
+    pooled.spreads[1, row] = math.log(math.sqrt(2 * max(trace**2 - squares, 0.0)) + c.SLIVER * trace + least)

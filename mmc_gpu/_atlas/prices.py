@@ -93,6 +93,6 @@ def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int
             grade.extent / (grade.spacing + TINY)
         )
     ballot.prices[row] = math.exp(cost / c.RESIDUAL)
-    fit.floored, fit.leeway = grade.noise + waived + (c.FINE * grade.spacing) ** 2, 1.0
+    fit.floored = grade.noise + waived + (c.FINE * grade.spacing) ** 2
     fit.thickness = doubt * math.sqrt(grade.noise + least_noise(grade)) / (c.THIN * grade.extent)
     hold_to(fit, believed + least_noise(grade) + ballot.tolerance, c.BEYOND)

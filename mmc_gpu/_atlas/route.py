@@ -25,18 +25,24 @@ SUMMARY = 64  # points whose fits `settings_` describes
 
 def thin_dimension(job: Job, space: Space, needed: float) -> int:
     """The highest dimension of more than a tenth of the thin points, or 0 if too few are thin."""
-    started = _start(job, space, needed)
-    at_least = np.cumsum(started[1][:0:-1]) if started else np.zeros(1)
+    if (
+        not (segmenter := _start(job, space))
+        or (shares := _thin_shares(job.backend, segmenter)).sum() < needed
+    ):
+        return 0
+    at_least = np.cumsum(shares[:0:-1])
     return int((at_least > 0.1 * at_least[-1]).sum())
 
 
 def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
     """The model, or None if its clusters hold none of the points, or less than the `needed` share."""
-    if not (started := _start(job, space, needed)):
+    if not (segmenter := _start(job, space)) or (
+        needed and _thin_shares(job.backend, segmenter).sum() < needed
+    ):
         return None
     rule = job.options.rule(PathRule(c.PATH_ANGLE, 2 * c.SUPPORT, 0, c.SUPPORT))
     with job.stage("patches"):
-        if not (found := started[0].run(rule.in_units_of(space.scale))):
+        if not (found := segmenter.run(rule.in_units_of(space.scale))):
             return None
         shares, sample = _summary(job.backend, found.atlas.fits, found.votes, c.THIN)
     if shares.sum() < needed:
@@ -50,7 +56,7 @@ def read_atlas(job: Job, space: Space, needed: float) -> AtlasModel | None:
     return AtlasModel(**vars(found), settings=settings | rule.as_dict(), space=space, options=job.options)
 
 
-def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray] | None:
+def _start(job: Job, space: Space) -> Segmenter | None:
     backend, options = job.backend, job.options
     wanted = {*(options.dimensions or range(1, KINDS))} & {*range(space.room + 1)}
     if not wanted or len(space.points) < c.SUPPORT:
@@ -61,9 +67,12 @@ def _start(job: Job, space: Space, needed: float) -> tuple[Segmenter, np.ndarray
     scope = Scope(sum(1 << m for m in wanted), tolerance, smallest)
     with job.stage("seeds"):
         segmenter = Segmenter(backend, space.points, scope)
-        shares, _ = _summary(backend, segmenter.ballot.fits, segmenter.votes, 1.0)
     backend.libraries.setdefault("neighbors", "mmc_gpu tree")
-    return (segmenter, shares) if shares.sum() >= needed else None
+    return segmenter
+
+
+def _thin_shares(backend: Backend, segmenter: Segmenter) -> np.ndarray:
+    return _summary(backend, segmenter.ballot.fits, segmenter.votes, 1.0)[0]
 
 
 def _summary(

@@ -10,7 +10,7 @@ import numpy as np
 from mmc_gpu._arrays.phases import NO_KEY
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.costs import across
-from mmc_gpu._atlas.flats import TINY, Flat, along, covariance_along, find_axes, squared_distance
+from mmc_gpu._atlas.flats import TINY, Flat, along, covariance_along, find_axes, packed, squared_distance
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Long,
@@ -44,7 +44,7 @@ class Pool(Record):
     scales: Annotated[Any, np.int64, lambda d: (3,)]  # their size; the bits of the most spread and noise
     noise: Annotated[Any, np.int64, lambda d: (1,)]
     shift: Annotated[Any, np.int64, lambda d: (d,)]  # from the host's centre
-    products: Annotated[Any, np.int64, lambda d: (d, d)]
+    products: Annotated[Any, np.int64, lambda d: (d * (d + 1) // 2,)]
 
 
 class Segments(NamedTuple):
@@ -89,7 +89,6 @@ def pool(team: Team, segments: Segments) -> None:
     for row in items(team, len(hosts)):
         segments.has_grown[row] = labels[row] == row and segments.pools[row].scales[SIZE] > 0
         if segments.has_grown[row]:
-            _pour(rows[row], rows[row], segments.pools[row])
             _refill(rows[row], segments.pools[row])
         if hosts[labels[row]] >= 0:
             labels[row] = hosts[labels[row]]
@@ -110,17 +109,24 @@ def _pour(segment: Segment, host: Segment, into: Pool) -> None:
         atomic_add(into.shift, a, int(share * ((centre[a] - origin[a]) / math.sqrt(spread))))
         for b in range(a + 1):
             product = segment.extent.covariance[a, b] + (centre[a] - origin[a]) * (centre[b] - origin[b])
-            atomic_add(into.products[a], b, int(share * (product / spread)))
+            atomic_add(into.products, packed(a, b), int(share * (product / spread)))
 
 
 @routine
 def _refill(host: Segment, of: Pool) -> None:
-    spread, extent = from_bits(of.scales[SPREAD]), host.extent
-    host.size, host.noise = host.size + of.scales[SIZE], of.noise[0] / STEPS * from_bits(of.scales[NOISE])
-    for a in range(len(of.shift)):
-        extent.centre[a] += of.shift[a] / STEPS * math.sqrt(spread)
+    """The pool is about the host's own centre."""
+    spread, extent, size = from_bits(of.scales[SPREAD]), host.extent, host.size + of.scales[SIZE]
+    share, shift = host.size / size, blank(extent.centre)
+    host.size, host.noise = size, share * host.noise + of.noise[0] / STEPS * from_bits(of.scales[NOISE])
+    for a in range(len(shift)):
+        shift[a] = of.shift[a] / STEPS * math.sqrt(spread)
+        extent.centre[a] += shift[a]
         for b in range(a + 1):
-            covariance = (of.products[a, b] / STEPS - of.shift[a] / STEPS * (of.shift[b] / STEPS)) * spread
+            covariance = (
+                share * extent.covariance[a, b]
+                + of.products[packed(a, b)] / STEPS * spread
+                - shift[a] * shift[b]
+            )
             extent.covariance[a, b], extent.covariance[b, a] = covariance, covariance
     find_axes(extent)
     clear(of)

@@ -9,7 +9,7 @@ import numpy as np
 from mmc_gpu._arrays.cholesky import factor, solve_backward, solve_forward
 from mmc_gpu._atlas.charts import fill_terms, most_tangents, product_term, slope_of
 from mmc_gpu._atlas.constants import SUPPORT
-from mmc_gpu._atlas.flats import Flat, along, covariance_along, dot, find_axes
+from mmc_gpu._atlas.flats import Flat, along, dot, find_axes, packed, packed_along
 from mmc_gpu._atlas.parts import Moments, Parts, find_part, size_of
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, clear, floats, routine
@@ -52,10 +52,10 @@ def gather(support: Support, parts: Parts, moments: Moments, cells: Array, size:
             centre[a] += weight * support.places[slot, a]
         if support.has_cells:
             for kind in range(2):
-                support.spreads[kind] += weight * moments.spreads[row, kind]
+                support.spreads[kind] += weight * moments.spreads[kind, row]
             for a in range(d):
                 for b in range(a + 1):
-                    inner[a, b] += weight * moments.covariances[row, a, b]
+                    inner[a, b] += weight * moments.covariances[row, packed(a, b)]
     for slot in range(count):
         place = support.places[slot]
         for a in range(d):
@@ -93,7 +93,7 @@ def fit_bends(support: Support, moments: Moments, dimension: int, bends: Array, 
             covariance = moments.covariances[support.rows[slot]]
             for a in range(most):
                 for b in range(a + 1 if a < dimension else 0):
-                    terms[product_term(most, a, b)] += covariance_along(covariance, frame[a], frame[b])
+                    terms[product_term(most, a, b)] += packed_along(covariance, frame[a], frame[b])
         for a in range(len(terms)):
             weighted = support.weights[slot] * terms[a]
             for b in range(a + 1):
@@ -121,5 +121,5 @@ def measure_within(support: Support, moments: Moments, dimension: int, bends: Ar
                 for a in range(d):
                     across[a] -= slope * frame[axis, a]
             covariance = moments.covariances[support.rows[slot]]
-            total += support.weights[slot] * covariance_along(covariance, across, across)
+            total += support.weights[slot] * packed_along(covariance, across, across)
         within[normal] = max(total, 0.0)

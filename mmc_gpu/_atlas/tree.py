@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-from mmc_gpu._arrays.groups import Groups, distinct_pairs, renumber, tally
+from mmc_gpu._arrays.groups import Groups, distinct_pairs
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, count_labels
 from mmc_gpu._atlas import constants as c
@@ -16,21 +17,44 @@ from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import ABSENT, Tree, build
 from mmc_gpu._search.tree import nearest, tree_over
-from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, program, routine, width
+from mmc_gpu.kernels.programs import Records, Team, atomic_add, items, mark, program, routine, width
 
 PACE = 8  # one segment in this many moves in a round, so that the order is nearly that of the costs
 MARKS, MARKS_EACH = 20_000, 64  # points that show which segments touch: in all, or to each if that is more
 
 
-def grow_tree(
-    backend: Backend, points: Array, segments: Records[Segment], labels: Array, explained: Array
-) -> tuple[Array, MergeTree, int]:
-    """Each point's leaf, the tree, and how many of the last leaves are clumps and not segments."""
-    xp, d = backend.xp, points.shape[1]
-    clump_count, clumps = find_clumps(backend, points, explained)
-    leaves = xp.where(clumps >= 0, len(segments) + clumps, labels)
-    is_used = tally(backend, leaves, len(segments) + clump_count) > 0
-    leaves, origins = renumber(backend, is_used)[leaves], xp.flatnonzero(is_used)
+class Leaves(NamedTuple):
+    labels: Array  # each point's
+    origins: Array  # each leaf's segment or, past those, its clump
+    clumps: Array  # each point's, or -1
+    clump_count: int  # they are the last leaves
+
+
+def find_leaves(backend: Backend, points: Array, segments: int, labels: Array, explained: Array) -> Leaves:
+    xp, (clump_count, clumps) = backend.xp, find_clumps(backend, points, explained)
+    leaves = xp.where(clumps >= 0, segments + clumps, labels) if clump_count else labels
+    places, origins = (
+        xp.zeros(segments + clump_count + 1, xp.int32),
+        xp.empty(segments + clump_count, xp.int32),
+    )
+    backend.run(_renumber, leaves, places, origins)
+    return Leaves(leaves, origins[: int(places[len(origins)])], clumps, clump_count)
+
+
+@program
+def _renumber(team: Team, leaves: Array, places: Array, origins: Array) -> None:
+    for point in items(team, len(leaves)):
+        mark(places, leaves[point] + 1, 1)
+    accumulate(team, places)
+    for row in items(team, max(len(leaves), len(origins))):
+        if row < len(origins) and places[row + 1] > places[row]:
+            origins[places[row]] = row
+        if row < len(leaves):
+            leaves[row] = places[leaves[row]]
+
+
+def grow_tree(backend: Backend, points: Array, segments: Records[Segment], found: Leaves) -> MergeTree:
+    xp, d, (leaves, origins, clumps, clump_count) = backend.xp, points.shape[1], found
     count, samples = len(origins), xp.empty((0, SUPPORT), xp.int32)
     if clump_count:
         samples = Groups(backend, clumps, clump_count).sample(SUPPORT)
@@ -44,7 +68,7 @@ def grow_tree(
         backend.run(_price, grown, nearest(backend, centres, centres.points, NEAR)[0], contacts)
         order, places = xp.argsort(grown.bids, kind="stable"), xp.empty(2 + left // PACE, xp.int32)
         backend.run(_take_cheapest, grown, order, places, merges, made)
-    return leaves, MergeTree(count, merges), clump_count
+    return MergeTree(count, merges)
 
 
 def _touching(backend: Backend, marks: Array, owners: Array) -> Array:

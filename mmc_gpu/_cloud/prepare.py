@@ -82,12 +82,13 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     require_memory(backend, len(X), _BYTES_PER_POINT + _BYTES_PER_COORDINATE * X.shape[1])
     xp = backend.xp
     if X.shape[1] <= MAX_SPATIAL_DIM:
-        order, is_new = order_with_duplicates(backend, _coordinates(backend, X, metric))
+        order, is_new, count = order_with_duplicates(backend, _coordinates(backend, X, metric))
     else:
         order, is_new = _order_by_projection(backend, X, metric)
-    inverse, distinct, places = (xp.empty(len(X), xp.int32) for _ in range(3))
+        count = int(is_new.sum())
+    (inverse, distinct), places = xp.empty((2, len(X)), xp.int32), xp.empty(len(X), xp.int32)
     backend.run(_number, order, is_new, places, inverse, distinct)
-    distinct = distinct[: int(places[len(X) - 1])]
+    distinct = distinct[:count]
     centre, scale = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
     points = _normalized(backend, X, metric, centre, scale, distinct)
     return Cloud(points, inverse, distinct, centre, scale, metric)

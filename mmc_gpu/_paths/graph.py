@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from mmc_gpu._arrays.batches import batches
@@ -23,7 +24,7 @@ from mmc_gpu._search.ordering import MAX_SPATIAL_DIM
 from mmc_gpu.kernels.paths import straight_paths
 from mmc_gpu.kernels.programs import Team, items, mark, program, routine, width
 
-__all__ = ["MAX_NEIGHBORS", "PathRule", "annular_edges", "straight_pairs"]
+__all__ = ["MAX_NEIGHBORS", "PathRule", "Paths", "annular_edges", "straight_paths_of"]
 
 TIE = 1e-6  # well above the rounding of float32 distances, and of UTM coordinates a centimetre apart
 _TIED = (1 + TIE) ** 2  # the same, as a ratio of squared lengths
@@ -48,34 +49,44 @@ class _Lists(NamedTuple):
     is_whole: bool = False  # they are all the points' lists, and none is short
 
 
+class Paths(NamedTuple):
+    rows: Array  # some points,
+    ids: Array  # their neighbours,
+    is_joined: Array  # and whether a path leads to each. A pair is marked only once.
+
+
 def annular_edges(
     backend: Backend, points: Array, rule: PathRule, method: str = "auto"
 ) -> tuple[Array, Array]:
     """The graph on distinct (m, d) points as int32 `(heads, tails)`, each edge once, with heads < tails."""
-    heads, tails = straight_pairs(backend, points, build_index(backend, points, method).query, rule).T
+    query = build_index(backend, points, method).query
+    parts = [_edges(backend, paths) for paths in straight_paths_of(backend, points, query, rule, True)]
+    heads, tails = (parts[0] if len(parts) == 1 else backend.xp.concatenate(parts)).T
     return heads, tails
 
 
-def straight_pairs(backend: Backend, points: Array, query: Query, rule: PathRule) -> Array:
-    """The same as an (e, 2) table, by a given search.
+def straight_paths_of(
+    backend: Backend, points: Array, query: Query, rule: PathRule, keeps_ties: bool
+) -> Iterator[Paths]:
+    """The same in batches, by a given search. Unless it `keeps_ties`, k_plus also ends a list within a tie.
 
-    Lists are made in batches and dropped. A pair's test needs the radii of both its ends, so the neighbour
-    form searches twice unless one batch holds all.
+    Lists are made and dropped. A pair's test needs the radii of both its ends, so the neighbour form
+    searches twice unless one batch holds all.
     """
     xp, n = backend.xp, len(points)
     radii, width = xp.empty((n, 3), xp.float32), _FIRST_WIDTH if rule.k_plus is None else rule.k_plus + 2
-    every: Iterable[_Lists] = _lists(backend, query, points, radii, width, (-1, -1, -1))
+    lists_of = partial(_lists, backend, query, points, radii, keeps_ties or rule.k_plus is None)
+    every: Iterable[_Lists] = lists_of(width, (-1, -1, -1))
     if rule.k_plus is None:
         radii[:] = xp.asarray(_given_radii(rule))
     else:
         assert rule.kappa is not None and rule.k_minus is not None
         ranks = int(rule.kappa), int(rule.k_minus), int(rule.k_plus)
-        for lists in _lists(backend, query, points, radii, max(ranks) + 2, ranks):
+        for lists in lists_of(max(ranks) + 2, ranks):
             if lists.is_whole:
                 every = [lists]
-    parts = [_edges(backend, points, lists, radii, rule) for lists in every]
     backend.libraries["paths"] = "numba" if xp.__name__ == "numpy" else "cupy"
-    return parts[0] if len(parts) == 1 else xp.concatenate(parts)
+    return (_tested(backend, points, lists, radii, rule) for lists in every)
 
 
 def _given_radii(rule: PathRule) -> list[float]:
@@ -89,6 +100,7 @@ def _lists(
     query: Query,
     points: Array,
     radii: Array,
+    may_widen: bool,
     width: int,
     ranks: tuple[int, int, int],
     pending: Array | None = None,
@@ -104,19 +116,23 @@ def _lists(
             *query(points if len(rows) == len(points) else points.take(rows, axis=0), width),
             xp.zeros(len(rows) + 1, xp.int32),
         )
-        backend.run(_measure, lists, *ranks, radii)
-        if has_short := bool(lists.is_short[len(rows)]):
+        backend.run(_measure, lists, *ranks, may_widen, radii)
+        if has_short := may_widen and bool(lists.is_short[len(rows)]):
             if width == _WIDEST:
                 raise ValueError(
                     f"A point has more than {MAX_NEIGHBORS} neighbours within eps_plus, which is the limit. "
                     "Lower eps_plus, thin the points, or use k_plus, k_minus and kappa."
                 )
-            yield from _lists(backend, query, points, radii, 2 * width, ranks, rows[lists.is_short[:-1] > 0])
+            yield from _lists(
+                backend, query, points, radii, True, 2 * width, ranks, rows[lists.is_short[:-1] > 0]
+            )
         yield lists._replace(is_whole=len(rows) == len(points) and not has_short)
 
 
 @program
-def _measure(team: Team, lists: _Lists, hop: int, inner: int, outer: int, radii: Array) -> None:
+def _measure(
+    team: Team, lists: _Lists, hop: int, inner: int, outer: int, may_widen: bool, radii: Array
+) -> None:
     """One more entry of `is_short` says whether any list is."""
     last = width(lists.ids) - 1
     for row in items(team, len(lists.rows)):
@@ -132,7 +148,7 @@ def _measure(team: Team, lists: _Lists, hop: int, inner: int, outer: int, radii:
             own[OUTER] = squared[min(outer, filled)] * _TIED
             if last + 1 == _WIDEST and squared[last] <= own[OUTER]:
                 own[OUTER] = squared[outer] / _TIED
-        if squared[last] <= own[OUTER] and (last + 1 < len(radii) or last + 1 == _WIDEST):
+        if may_widen and squared[last] <= own[OUTER] and (last + 1 < len(radii) or last + 1 == _WIDEST):
             lists.is_short[row] = 1
             mark(lists.is_short, len(lists.rows), 1)
 
@@ -148,7 +164,7 @@ def _put_first(point: int, ids: Array, squared: Array) -> None:
     ids[0], squared[0] = point, 0.0
 
 
-def _edges(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: PathRule) -> Array:
+def _tested(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: PathRule) -> Paths:
     xp, (count, width), dim = backend.xp, lists.ids.shape, points.shape[1]
     is_gram = dim > MAX_SPATIAL_DIM
     depth, pairs = width if is_gram else dim, xp.empty((count, width), bool)
@@ -165,11 +181,15 @@ def _edges(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: P
             backend.launch(straight_paths, len(tables), *arguments)
 
     backend.share_rows(test, count, _CACHED // (width * dim) + 1)
-    offsets = xp.zeros(count + 1, xp.int32)
-    backend.run(_list_pairs, lists, pairs, offsets, lists.ids[:0])
-    edges = xp.empty((int(offsets[count]), 2), xp.int32)
+    return Paths(lists.rows, lists.ids, pairs)
+
+
+def _edges(backend: Backend, paths: Paths) -> Array:
+    offsets = backend.xp.zeros(len(paths.rows) + 1, "int32")
+    backend.run(_list_pairs, paths, offsets, paths.ids[:0])
+    edges = backend.xp.empty((int(offsets[len(paths.rows)]), 2), "int32")
     if len(edges):
-        backend.run(_list_pairs, lists, pairs, offsets, edges)
+        backend.run(_list_pairs, paths, offsets, edges)
     return edges
 
 
@@ -181,10 +201,12 @@ def _propose(
     for slot in items(team, len(pairs) * width(pairs)):
         row, rank = slot // width(pairs), slot % width(pairs)
         point, squared = lists.rows[row], lists.squared[row, rank]
-        other = lists.ids[row, rank] if lists.ids[row, rank] >= 0 else point
+        other, pairs[row, rank] = lists.ids[row, rank] if lists.ids[row, rank] >= 0 else point, False
+        if lists.ids[row, 0] < 0:  # the test reads nothing of a point with no pairs
+            continue
         for axis in range(width(points)):
             around[row, axis, rank] = points[other, axis] - points[point, axis]
-        pairs[row, rank], hops[row, rank] = False, 0.0
+        hops[row, rank] = 0.0
         if lists.ids[row, rank] >= 0 and not lists.is_short[row]:
             hops[row, rank] = radii[other, HOP]
             if max(radii[point, INNER], radii[other, INNER]) < squared <= radii[point, OUTER]:
@@ -192,13 +214,14 @@ def _propose(
 
 
 @program
-def _list_pairs(team: Team, lists: _Lists, pairs: Array, offsets: Array, edges: Array) -> None:
+def _list_pairs(team: Team, paths: Paths, offsets: Array, edges: Array) -> None:
     """With no room in `edges`, only count them."""
+    pairs = paths.is_joined
     for row in items(team, len(pairs)):
         count = 0
         for rank in range(width(pairs)):
             if pairs[row, rank] and len(edges) > 0:
-                point, other = lists.rows[row], lists.ids[row, rank]
+                point, other = paths.rows[row], paths.ids[row, rank]
                 edges[offsets[row] + count, 0] = min(point, other)
                 edges[offsets[row] + count, 1] = max(point, other)
             count += pairs[row, rank]

@@ -53,7 +53,7 @@ def build(team: Team, tree: Tree) -> None:
     while first < len(tree.links):
         nodes = (children + WINDOW - 1) // WINDOW
         # Cutting the curve at its longest jump in each window keeps boxes from spanning empty space.
-        for window in items(team, nodes):
+        for window in items(team, nodes if nodes > 1 else 0):
             longest, cut, start = -1.0, 0, 0
             for child in range(window * WINDOW, min(window * WINDOW + WINDOW, children)):
                 position = tree.links[first_child + child, 2] if first else child
@@ -64,9 +64,12 @@ def build(team: Team, tree: Tree) -> None:
         for item in items(team, nodes * width(tree.points)):
             node, axis = first + item // width(tree.points), item % width(tree.points)
             stop = tree.links[node + 1, 0] if node + 1 < first + nodes else first_child + children
+            start = tree.links[node, 0] if nodes > 1 else first_child
             if axis == 0:
                 tree.links[node, 1] = stop
-            _bound(tree, node, stop, axis)
+                if nodes == 1:
+                    tree.links[node, 0], tree.links[node, 2] = start, 0
+            _bound(tree, node, start, stop, axis)
         first_child, children, first = first, nodes, first + nodes
 
 
@@ -85,9 +88,9 @@ def _jump(points: Array, position: int) -> float:
 
 
 @routine
-def _bound(tree: Tree, node: int, stop: int, axis: int) -> None:
+def _bound(tree: Tree, node: int, start: int, stop: int, axis: int) -> None:
     low, high = math.inf, -math.inf
-    for child in range(tree.links[node, 0], stop):
+    for child in range(start, stop):
         if node >= tree.leaves:
             low, high = min(low, tree.lower[child, axis]), max(high, tree.upper[child, axis])
         elif not is_absent(tree.points[child]):

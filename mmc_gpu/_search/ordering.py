@@ -6,9 +6,19 @@ import math
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import NO_KEY, RUN, fill, from_sortable, sortable
+from mmc_gpu._arrays.phases import NO_KEY, RUN, SHORT_RUN, from_sortable, run_for, sortable
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Team, atomic_max, atomic_min, items, mark, program, routine, width
+from mmc_gpu.kernels.programs import (
+    Team,
+    atomic_add,
+    atomic_max,
+    atomic_min,
+    items,
+    mark,
+    program,
+    routine,
+    width,
+)
 
 MAX_SPATIAL_DIM = 16  # above this, boxes prune too little to beat a matrix product
 # Just under 1 and near no simple fraction, so that the points of a regular grid do not fall on the walls
@@ -21,8 +31,8 @@ def spatial_order(backend: Backend, points: Array) -> Array:
     return order_with_duplicates(backend, points)[0]
 
 
-def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array]:
-    """The spatial order, and a mask over it that is false where a point repeats the one before.
+def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array, int]:
+    """The spatial order, a mask over it that is false where a point repeats the one before, and its sum.
 
     Points that share a cell of the curve are ordered again inside their own bounding box, until only
     duplicates share one. So neither a far outlier nor a dense spot can exhaust the curve's resolution,
@@ -30,10 +40,13 @@ def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array
     """
     xp = backend.xp
     points = xp.ascontiguousarray(points, dtype=xp.float64)
-    order, is_crowded = xp.empty(len(points), xp.int32), xp.zeros(1, xp.int32)
+    order, notes = xp.empty(len(points), xp.int32), xp.zeros(2, xp.int32)
     codes, opens_cell = _codes(backend, points, order[:0], 1), xp.empty(len(points), bool)
-    backend.run(_mark_cells, points, codes, xp.argsort(codes), order, opens_cell, is_crowded)
-    while is_crowded[0] and len(crowded := _crowded_positions(backend, points, order, opens_cell)):
+    backend.run(_mark_cells, points, codes, xp.argsort(codes), order, opens_cell, notes)
+    is_crowded, repeats = backend.to_host(notes).tolist()
+    if not is_crowded:
+        return order, opens_cell, len(points) - repeats
+    while len(crowded := _crowded_positions(backend, points, order, opens_cell)):
         rows, opens = order[crowded], opens_cell[crowded]
         cell_of = xp.cumsum(opens, dtype=xp.int32) - 1
         codes = _codes(backend, points.take(rows, axis=0), cell_of, int(cell_of[-1]) + 1)
@@ -45,7 +58,7 @@ def order_with_duplicates(backend: Backend, points: Array) -> tuple[Array, Array
             break
         order[crowded] = rows[by_cell]
         opens_cell[crowded[1:][splits]] = True
-    return order, opens_cell
+    return order, opens_cell, int(opens_cell.sum())
 
 
 def _codes(backend: Backend, points: Array, cell_of: Array, cells: int) -> Array:
@@ -64,11 +77,12 @@ def _encode(
 ) -> None:
     """`dilated[byte]` holds the bits of `byte`, `dim` places apart."""
     dim = width(points)
-    fill(team, lower, NO_KEY)
-    fill(team, upper, -NO_KEY)
-    for run in items(team, (len(points) + RUN - 1) // RUN):
-        start, stop = run * RUN, min(run * RUN + RUN, len(points))
-        for at in range(run * RUN + 1, stop + 1):
+    for wall in items(team, len(lower)):
+        lower[wall], upper[wall] = NO_KEY, -NO_KEY
+    length = max(run_for(len(points), RUN), SHORT_RUN)
+    for run in items(team, (len(points) + length - 1) // length):
+        start, stop = run * length, min(run * length + length, len(points))
+        for at in range(run * length + 1, stop + 1):
             if at == stop or (len(cell_of) > 0 and cell_of[at] != cell_of[start]):
                 _stretch_box(points, start, at, dim * cell_of[start] if len(cell_of) else 0, lower, upper)
                 start = at
@@ -98,14 +112,17 @@ def _stretch_box(points: Array, start: int, stop: int, box: int, lower: Array, u
 
 @program
 def _mark_cells(
-    team: Team, points: Array, codes: Array, ranked: Array, order: Array, opens_cell: Array, is_crowded: Array
+    team: Team, points: Array, codes: Array, ranked: Array, order: Array, opens_cell: Array, notes: Array
 ) -> None:
+    """`notes` say whether a cell holds different points, and how many points open none."""
     for at in items(team, len(points)):
         point, before = ranked[at], ranked[max(at - 1, 0)]
         order[at], opens_cell[at] = point, at == 0 or codes[point] != codes[before]
-        for axis in range(0 if opens_cell[at] else width(points)):
-            if points[point, axis] != points[before, axis]:
-                mark(is_crowded, 0, 1)
+        if not opens_cell[at]:
+            atomic_add(notes, 1, 1)
+            for axis in range(width(points)):
+                if points[point, axis] != points[before, axis]:
+                    mark(notes, 0, 1)
 
 
 def _crowded_positions(backend: Backend, points: Array, order: Array, opens_cell: Array) -> Array:

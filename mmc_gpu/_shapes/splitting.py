@@ -82,7 +82,7 @@ def _normals(backend: Backend, model: AtlasModel, rows: Array) -> np.ndarray:
     """Of these points' charts, where the points are."""
     atlas, places = model.atlas, backend.to_host(model.space.points[rows])
     fits = Records[Fit](backend.to_host(atlas.fits.words[model.votes.choices[rows]]), atlas.fits.dtype)
-    frames, (_, du, dv, uu, uv, vv) = fits.column("chart.frame"), fits.column("chart.bends")[:, 2].T
+    frames, (_, du, dv, uu, uv, vv) = fits.column("chart.frame"), fits.column("chart.bends")[:, 1].T
     u, v, _ = np.einsum("nab,nb->an", frames, places - fits.column("chart.origin"))
     local = np.c_[-du - 2 * uu * u - uv * v, -dv - uv * u - 2 * vv * v, np.ones(len(u))]
     return np.einsum("nab,na->nb", frames, local / np.linalg.norm(local, axis=1, keepdims=True))

@@ -16,7 +16,7 @@ CHANCE_GAIN = 3.0  # a bend must explain this many times what noise alone would
 def fit_chart(tile: Tile, points: Array) -> None:
     """Least-squares quadratics over its flat, shrunk towards that where noise explains them."""
     flat, chart, dimension, d = tile.extent, tile.chart, tile.dimension, len(tile.extent.centre)
-    bends = floats(len(chart.bends), len(chart.bends[0]))
+    bends = floats(len(chart.origin), len(chart.bends[0]))
     terms, local = blank(bends[0]), blank(flat.centre)
     gram, freedom = floats(len(terms), len(terms)), tile.sampled - term_count(dimension)
     if freedom < term_count(dimension):

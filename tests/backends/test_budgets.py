@@ -11,14 +11,19 @@ def count(job, **options):
     return kernel_report.count(job, **options)
 
 
-def test_a_town():
-    counts = count("town, no count")
-    assert counts.launches + counts.operations <= 900
-    assert counts.waits <= 55
-    assert counts.kernels <= 60
-    assert counts.bytes_per_point <= 6000
-    assert counts.phases <= 700
-    assert counts.long_sorts <= 4
+@pytest.mark.parametrize(
+    ("job", "most_bytes"),
+    [("town, no count", 5000), ("spinning scanner, no count", 5000), ("two spheres", 5500)],
+)
+def test_curves_and_surfaces(job, most_bytes):
+    counts = count(job)
+    assert counts.launches + counts.operations <= 300
+    assert counts.waits <= 25
+    assert counts.phases <= 500
+    assert counts.depth <= 30_000
+    assert counts.bytes_per_point <= most_bytes
+    assert counts.kernels <= 50
+    assert counts.long_sorts == 1
 
 
 @pytest.mark.parametrize("job", ["50 topics", "50 topics that overlap"])
