@@ -19,7 +19,6 @@ from benchmarks import scans
 from mmc_gpu import MultiManifoldClustering, datasets
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.lloyd import lloyd
-from mmc_gpu._search.cells import CellFile
 from mmc_gpu.kernels import launch
 from mmc_gpu.kernels.programs import on_cpu, on_cuda
 from mmc_gpu.kernels.programs.arguments import kind_of
@@ -117,7 +116,6 @@ def program_sources() -> dict[Callable[..., None], str]:
         X = topics(600, 14)
         MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
         lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))
-        CellFile(CpuBackend(), X, X, 4)
     layouts = dict(call.args for call in reversed(compiled.call_args_list))
     return {each: on_cuda.kernel_source(each, kind_of(each, layout)) for each, layout in layouts.items()}
 

@@ -21,7 +21,7 @@ intrinsic: Any = extending.intrinsic  # its annotations count the typing context
 
 
 class Lanes(types.Type):
-    """The Numba type of a vector of float64 or int64."""
+    """The Numba type of a vector of floats or of int64."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -54,7 +54,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
     """One row of a C-contiguous (rows, WIDTH) table."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, table, *arguments), align=8)
+        return builder.load(_row_pointer(context, builder, table, *arguments), align=4)
 
     return Lanes(table.dtype)(table, types.intp), generate
 
@@ -62,7 +62,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
 @intrinsic
 def store(_: Any, table: Any, row: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _row_pointer(context, builder, table, *arguments[:2]), align=8)
+        builder.store(arguments[2], _row_pointer(context, builder, table, *arguments[:2]), align=4)
 
     return types.void(table, types.intp, values), generate
 
@@ -127,6 +127,19 @@ def sort_keys(_: Any, squared: Any, position: Any) -> Any:
     return _emit(Lanes(types.int64)(squared, types.int64), body)
 
 
+@intrinsic
+def add_square(_: Any, total: Any, step: Any) -> Any:
+    """With one rounding, as CUDA's `fma`."""
+
+    def body(builder: Any, totals: Any, steps: Any) -> Any:
+        kind, name = ir.FunctionType(steps.type, [steps.type] * 3), f"llvm.fma.v{WIDTH}f{step.dtype.bitwidth}"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), [steps, steps, totals]
+        )
+
+    return _emit(total(total, step), body)
+
+
 def _define_arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -137,7 +150,9 @@ def _define_arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -
         def implementation(a: Any, b: Any) -> Any:
             return apply(a, b)
 
-        return implementation if a == b == Lanes(types.float64) else None
+        return (
+            implementation if a == b and isinstance(a, Lanes) and isinstance(a.dtype, types.Float) else None
+        )
 
 
 _define_arithmetic(operator.add, "fadd")

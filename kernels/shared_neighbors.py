@@ -9,15 +9,15 @@ from mmc_gpu.kernels._kernel import Count, kernel, my_rows
 def compare_lists(count: Count, ids: np.ndarray, k: int, back_ranks: np.ndarray, shared: np.ndarray) -> None:
     """For each entry of `ids` (n, k), from a point to its neighbour: the point's rank in the neighbour's
     list, or k if it is not there, and the number of ids that the two lists have in common."""
+    times = np.zeros(len(ids), np.uint8)  # that each id is in the point's list
     for point in my_rows(count, k):
         for rank in range(k):
-            neighbor = ids[point, rank]
-            back_rank, common = k, 0
+            times[ids[point, rank]] += 1
+        for rank in range(k):
+            theirs, back_rank, common = ids[ids[point, rank]], k, 0
             for place in range(k):
-                theirs = ids[neighbor, place]
-                if theirs == point:
-                    back_rank = place
-                for own in range(k):
-                    common += ids[point, own] == theirs
-            back_ranks[point, rank] = back_rank
-            shared[point, rank] = common
+                back_rank = place if theirs[place] == point else back_rank
+                common += times[theirs[place]]
+            back_ranks[point, rank], shared[point, rank] = back_rank, common
+        for rank in range(k):
+            times[ids[point, rank]] = 0

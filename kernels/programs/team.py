@@ -11,6 +11,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from numba.extending import register_jitable
 
+from mmc_gpu.kernels.programs.linked import LinkedOnly
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Team: TypeAlias = Any
 
@@ -23,7 +25,7 @@ LONG = 32  # items from which a phase may be worth other threads
 
 ROUTINES: set[Callable[..., Any]] = set()
 PROGRAMS: list[Callable[..., None]] = []
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}  # a wrapper doubles the code
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": LinkedOnly}
 jitted = register_jitable(**_OPTIONS)
 
 

@@ -156,7 +156,7 @@ def squared_distance(first: Vector, second: Vector) -> float:
     return total
 
 
-@routine
+@inlined
 def packed(a: int, b: int) -> int:
     """Where an entry of a symmetric matrix lies, if only its lower triangle is kept."""
     return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)

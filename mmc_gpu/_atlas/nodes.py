@@ -114,7 +114,9 @@ def _add_points(
     own, local, scales, d = blank(tally), blank(fit.chart.origin), blank(fit.chart.origin), len(fit.variances)
     for a in range(d):
         scales[a] = 1 / _deviation(fit, a)
-    for slot in range(RUN):
+    slot = -1
+    while members >> slot + 1:  # over a range, the CPU would gather all of the run for a few members
+        slot += 1
         if members >> slot & 1:
             point, foliage = start + slot, c.FOLIAGE * share_astray(contacts[start + slot], strays)
             own.totals[VOTERS] += 1

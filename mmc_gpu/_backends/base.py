@@ -18,7 +18,7 @@ class Backend(Protocol):
     name: str
     xp: Any  # numpy or cupy
     sparse: Any  # scipy.sparse or cupyx.scipy.sparse
-    prefers_faiss: bool  # to our own approximate search
+    is_gpu: bool  # only the choice of a search may ask
     libraries: dict[str, str]  # stage name -> the library that ran it
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,13 +15,13 @@ from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
 from mmc_gpu._backends.memory import host_memory
 from mmc_gpu.kernels._kernel import share_out
-from mmc_gpu.kernels._threads import renew_after_fork, thread_limit
+from mmc_gpu.kernels._threads import thread_limit
 from mmc_gpu.kernels.programs import on_cpu
 
 
 class CpuBackend:
     name = "cpu"
-    prefers_faiss = False  # it scans one query at a time, which is several times slower
+    is_gpu = False
     xp: Any = np
     sparse: Any = scipy.sparse
 
@@ -36,7 +35,7 @@ class CpuBackend:
         on_cpu.run(program, *arguments)
 
     def share_rows(self, work: Callable[[slice], None], count: int, stretch: int) -> None:
-        """Each thread has BLAS and the kernels to itself, since their idle helpers would spin."""
+        """Each thread runs its kernels alone."""
         if count <= stretch:
             return work(slice(0, count))
         parts = -(-count // stretch)
@@ -46,8 +45,7 @@ class CpuBackend:
                 for part in range(first, last):
                     work(slice(count * part // parts, count * (part + 1) // parts))
 
-        with _blas_turn(), _thread_pools().limit(limits=1, user_api="blas"):
-            share_out(run, 0, parts, seconds_per_item=1.0)
+        share_out(run, 0, parts, seconds_per_item=1.0)
 
     def ingest(self, X: Any) -> Array:
         return arrays.to_host(arrays.as_numbers(X))
@@ -78,11 +76,7 @@ class CpuBackend:
 
         self.libraries["kmeans"] = "scikit-learn"
         # Threads would add up the centres in the order they finish. The caller fills empty clusters.
-        with (
-            _blas_turn(),
-            _thread_pools().limit(limits=1),
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-        ):
+        with _openmp().limit(limits=1), warnings.catch_warnings(action="ignore", category=UserWarning):
             fits = (KMeans(len(centres), init=centres, n_init=1).fit(rows) for centres in starts)
             return np.array([fit.labels_ for fit in fits], np.int32)
 
@@ -93,15 +87,6 @@ def _ignore_own_warnings() -> None:
 
 
 @functools.cache
-def _blas_turn() -> threading.Lock:
-    """BLAS's thread count belongs to the process. Overlapping limits would leave it at 1 for good."""
-    return threading.Lock()
-
-
-renew_after_fork(_blas_turn)
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    """Made once and late: it scans the loaded libraries, and scikit-learn's OpenMP must be among them."""
-    return ThreadpoolController()
+def _openmp() -> ThreadpoolController:
+    """Made once and late: it scans the loaded libraries, and scikit-learn's must be among them."""
+    return ThreadpoolController().select(user_api="openmp")

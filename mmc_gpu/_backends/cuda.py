@@ -98,7 +98,7 @@ def session(X: Any) -> Iterator[CudaBackend]:
 
 class CudaBackend:
     name = "cuda"
-    prefers_faiss = True
+    is_gpu = True
 
     def __init__(self) -> None:
         import cupy

@@ -10,6 +10,7 @@ from typing import Any
 
 from mmc_gpu._backends import cuda
 from mmc_gpu._backends.base import Backend
+from mmc_gpu._backends.blas import serial_blas
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.memory import host_memory
 from mmc_gpu._backends.notice import announce_compiling
@@ -28,14 +29,14 @@ def select_backend(device: str, X: Any = None) -> Iterator[Backend]:
     if device != "cpu":
         obstacle = cuda.obstacle()
         if obstacle is None:
-            with cuda.session(X) as backend:
+            with serial_blas(), cuda.session(X) as backend:
                 yield backend
             return
         if device == "cuda":
             raise RuntimeError(
                 f"device='cuda' cannot run: {obstacle}. Use device='cpu' to run without a GPU."
             )
-    with announce_compiling():
+    with announce_compiling(), serial_blas():
         yield CpuBackend()
 
 

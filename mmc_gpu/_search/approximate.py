@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._search.exhaustive import ExhaustiveIndex, rank
 
 _CELLS_PER_ROOT = 4  # cells per sqrt(n), which balances the search for cells against the search in them
 _TRAINING_PER_CELL = 40  # FAISS asks for at least 39
@@ -19,9 +18,7 @@ _TRIAL_QUERIES, _TRIAL_K = 256, 32  # they measure recall to about 0.01
 class ApproximateIndex:
     """Probes as many cells as a trial against exact search shows to be needed."""
 
-    def __init__(
-        self, backend: Backend, points: Array, make_file: Callable[..., Any], exact: ExhaustiveIndex
-    ) -> None:
+    def __init__(self, backend: Backend, points: Array, make_file: Callable[..., Any], exact: Any) -> None:
         """`make_file` takes the points, a sample to train on, and the number of cells."""
         xp = backend.xp
         n = len(points)
@@ -40,9 +37,8 @@ class ApproximateIndex:
         if not len(queries) or not 1 <= k <= len(self._points):
             return self._exact.query(queries, k)
         probes = math.ceil(self.probes * math.sqrt(max(1, k / _TRIAL_K)))  # more neighbours span more cells
-        found = self._file.search(queries, k, min(probes, self._cells))
-        ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0))
-        unfilled = xp.flatnonzero(found.min(axis=1) < 0)  # the probed cells held fewer than k points
+        ids, squared = self._file.search(queries, k, min(probes, self._cells))
+        unfilled = xp.flatnonzero(ids[:, -1] < 0)  # the probed cells held fewer than k points
         if len(unfilled):
             ids[unfilled], squared[unfilled] = self._exact.query(queries[unfilled], k)
         return ids, squared

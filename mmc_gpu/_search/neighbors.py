@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Protocol
 
 from mmc_gpu._arrays.batches import batches
@@ -12,14 +13,19 @@ from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
 from mmc_gpu._progress import track
 from mmc_gpu._search.approximate import ApproximateIndex
 from mmc_gpu._search.cells import CellFile
-from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
+from mmc_gpu._search.exhaustive import ExhaustiveIndex, RankedFile
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
+from mmc_gpu._search.screen import ScreenedIndex
+from mmc_gpu._search.sweep import SweepIndex
 from mmc_gpu._search.tree import TreeIndex
 
 __all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
 
 METHODS = ("auto", "exact", "faiss")
 _MOST_EXACT_POINTS = 50_000  # in many dimensions; up to here exact search costs about what training does
+# Points for which a GPU screens by products: below, a sweep is as quick, and above, an inverted file.
+_FEWEST_SCREENED, _MOST_SCREENED = 8192, 1_500_000
+_MOST_SWEPT = 2**32  # pairs, for the queries that screening leaves
 
 
 class Index(Protocol):
@@ -32,9 +38,9 @@ class Index(Protocol):
 def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
     """Index (m, d) points.
 
-    "exact" is our own search: a tree up to 16 dimensions and matrix products above. "faiss" is FAISS's,
-    approximate for large inputs above 16 dimensions. "auto" is approximate for just those, and uses FAISS
-    for them on a GPU, if it is installed.
+    "exact" is our own search: a tree up to 16 dimensions and a sweep above, which a GPU screens by products.
+    "faiss" is FAISS's, approximate for large inputs above 16 dimensions. "auto" is approximate for those
+    too, unless they can be screened, and uses FAISS for them on a GPU if it is installed.
     """
     if method not in METHODS:
         raise ValueError(f"neighbors must be one of {METHODS}, not {method!r}.")
@@ -45,23 +51,39 @@ def build_index(backend: Backend, points: Array, method: str = "auto") -> Index:
 
 
 def _choose_index(backend: Backend, points: Array, method: str) -> Index:
-    is_spatial = points.shape[1] <= MAX_SPATIAL_DIM
-    if is_spatial and method != "faiss":
+    is_spatial, n = points.shape[1] <= MAX_SPATIAL_DIM, len(points)
+    is_large = not is_spatial and n > _MOST_EXACT_POINTS and method != "exact"
+    if method == "faiss":
+        return _by_faiss(backend, points, is_large)
+    if is_spatial:
         return TreeIndex(backend, points)
-    is_large = not is_spatial and len(points) > _MOST_EXACT_POINTS
-    if method == "faiss" or (method == "auto" and is_large and backend.prefers_faiss):
-        try:
-            faiss = load_faiss(backend)
-        except FaissUnavailableError:
-            if method == "faiss":
-                raise
-        else:
-            exact = ExhaustiveIndex(backend, points, faiss.nearest, "faiss")
-            return ApproximateIndex(backend, points, faiss.inverted_file, exact) if is_large else exact
-    exact = ExhaustiveIndex(backend, points, partial(nominate_by_products, backend), backend.xp.__name__)
-    if method == "auto" and is_large:
-        return ApproximateIndex(backend, points, partial(CellFile, backend), exact)
-    return exact
+    sweep = SweepIndex(backend, points)
+    approximate = cache(partial(_inverted_file, backend, points, sweep))
+
+    def fallback(queries: Array, k: int) -> tuple[Array, Array]:
+        return (approximate() if is_large and len(queries) * n > _MOST_SWEPT else sweep).query(queries, k)
+
+    if backend.is_gpu and n >= _FEWEST_SCREENED and (n <= _MOST_SCREENED or not is_large):
+        return ScreenedIndex(backend, points, fallback)
+    return approximate() if is_large else sweep
+
+
+def _inverted_file(backend: Backend, points: Array, exact: Index) -> Index:
+    """On the CPU, FAISS's scans one query at a time, which is several times slower than ours."""
+    if backend.is_gpu:
+        with suppress(FaissUnavailableError):
+            return _by_faiss(backend, points, True)
+    return ApproximateIndex(backend, points, partial(CellFile, backend), exact)
+
+
+def _by_faiss(backend: Backend, points: Array, is_large: bool) -> Index:
+    faiss = load_faiss(backend)
+    exact = ExhaustiveIndex(backend, points, faiss.nearest, "faiss")
+    return (
+        ApproximateIndex(backend, points, partial(RankedFile, backend, faiss.inverted_file), exact)
+        if is_large
+        else exact
+    )
 
 
 def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto") -> tuple[Array, Array]:
@@ -72,7 +94,7 @@ def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto"
     index = build_index(backend, points, method)
     everyone = xp.arange(len(points), dtype=xp.int32)
     ids, squared = xp.empty((len(points), k), dtype=xp.int32), xp.empty((len(points), k), dtype=xp.float32)
-    for rows in track(batches(backend, len(points), 32 * (k + 1)), "neighbours"):
+    for rows in track(batches(backend, len(points), 16 * (k + 1)), "neighbours"):
         found, distances = self_first(backend, everyone[rows], *index.query(points[rows], k + 1))
         ids[rows], squared[rows] = found[:, 1:], distances[:, 1:]
     return ids, squared

@@ -9,6 +9,7 @@ from typing import Any
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import ABSENT, WITHIN, Tree, build
 from mmc_gpu._search.ordering import spatial_order
+from mmc_gpu._search.sweep import check_request
 from mmc_gpu.kernels.nearest import nearest_in_tree
 from mmc_gpu.kernels.programs import Team, program
 
@@ -31,8 +32,7 @@ class TreeIndex:
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         xp = self._backend.xp
-        if not 1 <= k <= len(self._order):
-            raise ValueError(f"Cannot find {k} neighbours among {len(self._order)} points.")
+        check_request(len(self._order), k)
         queries = xp.ascontiguousarray(queries, dtype=xp.float64)
         if not _is_scattered(self._backend, queries):
             return self._search(queries, k)

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
+from mmc_gpu._backends.blas import _libraries
+from mmc_gpu._backends.select import select_backend
 from mmc_gpu.kernels import _cache, _kernel, _threads
 from mmc_gpu.kernels.groups import group_sums
 
@@ -176,3 +179,16 @@ def test_kernels_compile_though_the_user_has_switched_numba_off(tmp_path):
     )
     printed = python(script, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path))
     assert printed.splitlines() == ["[[7, 8]]", "2", "function"]
+
+
+def test_blas_has_one_thread_until_the_last_of_overlapping_jobs_ends():
+    def counts():
+        return {each["num_threads"] for each in _libraries().info()}
+
+    with threadpool_limits(2, "blas"):
+        first, second = select_backend("cpu"), select_backend("cpu")
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}

@@ -1,3 +1,6 @@
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,9 +10,11 @@ from scipy.spatial.distance import cdist
 
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.select import select_backend
-from mmc_gpu._search import cells
-from mmc_gpu._search.exhaustive import ExhaustiveIndex, nominate_by_products
+from mmc_gpu._search import cells, neighbors
+from mmc_gpu._search.exhaustive import ExhaustiveIndex
 from mmc_gpu._search.neighbors import build_index, nearest_others, self_first
+from mmc_gpu._search.screen import ScreenedIndex
+from mmc_gpu._search.sweep import SweepIndex
 
 UTM = np.array([5e5, 5e6, 100.0])
 ECEF = np.array([4.2e6, 0.8e6, 4.7e6])
@@ -124,9 +129,9 @@ def test_looking_up_known_points_takes_one_pass():
     backend, passes = CpuBackend(), []
     points = np.random.default_rng(0).standard_normal((300, 20), dtype=np.float32)
 
-    def nominate(*arguments):
-        passes.append(arguments)
-        return nominate_by_products(backend, *arguments)
+    def nominate(points, queries, k):
+        passes.append(queries)
+        return np.argsort(cdist(queries, points))[:, :k]
 
     ids, _ = ExhaustiveIndex(backend, points, nominate, "numpy").query(points, 1)
     assert (ids.ravel().tolist(), len(passes)) == (list(range(300)), 1)
@@ -145,11 +150,60 @@ def test_neighbour_tables_past_two_billion_entries():
             assert sorted(backend.to_host(ids[row])) == list(range(row - 16, row + 16))
 
 
-def test_an_inverted_file_answers_alike_in_any_stretches(backend, monkeypatch):
-    xp, X = backend.xp, np.random.default_rng(0).normal(size=(900, 20)).astype(np.float32)
-    file, found = cells.CellFile(backend, xp.asarray(X), xp.asarray(X), 6), []
-    for askers in (10_000, 70):
-        monkeypatch.setattr(cells, "ASKERS", askers)
-        found.append(np.sort(backend.to_host(file.search(xp.asarray(X), 5, 6))))
-    expected = np.sort(np.argsort(np.linalg.norm(X[:, None] - X, axis=2))[:, :5])
-    assert (np.array(found) == expected).all()
+def test_an_inverted_file_is_exact_in_the_cells_that_it_probes(backend):
+    xp, X = backend.xp, np.random.default_rng(0).normal(size=(700, 20)).astype(np.float32)
+    file = cells.CellFile(backend, xp.asarray(X), xp.asarray(X), 6)
+    assert (backend.to_host(file.search(xp.asarray(X), 5, 6)[0]) == np.argsort(cdist(X, X))[:, :5]).all()
+    whole_cell = backend.to_host(file.search(xp.asarray(X[:1]), 700, 1)[0])[0]
+    assert whole_cell[0] == 0 and 30 < (whole_cell >= 0).sum() == len(set(whole_cell)) - 1 < 400
+
+
+def test_a_sweep_gives_the_cpus_own_bits(backend):
+    X = np.random.default_rng(0).integers(3, size=(300, 40)).astype(np.float32) / 7  # with many ties
+    np.testing.assert_array_equal(search(backend, X, X[:30], 70), search(CpuBackend(), X, X[:30], 70))
+
+
+def spots(rng, dim):
+    far = [rng.random(dim) * 1000 + size * rng.random((150, dim)) for size in (0.01, 1.3, 170)]
+    return np.concatenate([np.full((1, dim), 1e15), *far])
+
+
+SCREENED = {  # and the most that may be left to the other index
+    "a blob": (lambda rng, dim: rng.normal(size=(451, dim)), 0),
+    "far off, in a small unit": (lambda rng, dim: 1e-12 * (100 + rng.normal(size=(451, dim))), 0),
+    "heavy tails": (lambda rng, dim: rng.normal(size=(451, dim)) * rng.lognormal(0, 2, (451, 1)), 0.5),
+    "dense spots and an outlier": (spots, 1),
+    "copies": (lambda rng, dim: rng.normal(size=(3, dim)).repeat(100, axis=0), 1),
+}
+
+
+@pytest.mark.parametrize("name", SCREENED)
+def test_screening_in_half_precision_loses_no_neighbour(backend, name):
+    make, most_left = SCREENED[name]
+    X, left = make(np.random.default_rng(0), 21).astype(np.float32), []
+    points = backend.xp.asarray(X)
+
+    def fallback(queries, k):
+        left.extend(range(len(queries)))
+        return SweepIndex(backend, points).query(queries, k)
+
+    ids, squared = map(backend.to_host, ScreenedIndex(backend, points, fallback).query(points[::9], 6))
+    truth = cdist(X[::9], X, "sqeuclidean")
+    np.testing.assert_allclose(squared, np.sort(truth, axis=1)[:, :6], rtol=1e-6)
+    np.testing.assert_allclose(squared, np.take_along_axis(truth, ids, axis=1), rtol=1e-6)
+    assert len(left) <= most_left * len(ids)
+
+
+def test_a_gpu_screens_and_leaves_much_to_an_inverted_file(cupy, monkeypatch):
+    for name, value in ("_FEWEST_SCREENED", 100), ("_MOST_EXACT_POINTS", 100), ("_MOST_SWEPT", 0):
+        monkeypatch.setattr(neighbors, name, value)
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    X = spots(np.random.default_rng(0), 24).astype(np.float32)
+    with (
+        select_backend("cuda") as backend,
+        mock.patch.object(neighbors, "CellFile", wraps=cells.CellFile) as file,
+    ):
+        index = build_index(backend, cupy.asarray(X))
+        ids = backend.to_host(index.query(cupy.asarray(X[::9]), 6)[0])
+    assert "half-precision" in index.library and file.call_count == 1
+    assert np.mean(ids == np.argsort(cdist(X[::9], X))[:, :6]) > 0.9
