@@ -1,7 +1,7 @@
 """Check the CUDA path on a real GPU, within ten minutes: python -m benchmarks.gpu_check
 
-It times the first call, runs `pytest -m gpu`, compares CUDA's labels with the CPU's, and times each stage and
-each of our kernels. Every part has a process and a time limit of its own, so that a crash or a hang in one
+It times the first call, runs `pytest -m gpu`, compares CUDA's labels with the CPU's, and times each stage,
+kernel and phase. Every part has a process and a time limit of its own, so that a crash or a hang in one
 loses nothing of the others.
 """
 
@@ -13,31 +13,35 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 import mmc_gpu
-from benchmarks import shapes
+from benchmarks import features
+from benchmarks.gpu_profile import profile
 from benchmarks.neighbors import TOPICS, embeddings
 from mmc_gpu import datasets
-from mmc_gpu._backends.cuda import CudaBackend
 from mmc_gpu._backends.select import describe
 
 ROOT = Path(__file__).parents[1]
 # Parts in one row mostly wait for compilers, so they run side by side. Timings have the GPU to themselves.
-SCHEDULE = [(["first call"], 80), (["timings"], 90), (["embeddings"], 130), (["tests", "labels"], 280)]
+SCHEDULE = [
+    (["first call"], 60),
+    (["timings"], 150),
+    (["scans"], 40),
+    (["embeddings"], 100),
+    (["tests", "labels"], 240),
+]
 COMPARED_POINTS = 20_000
 TIMED_POINTS, EMBEDDED_POINTS = (10**5, 10**6, 10**7), (10**5, 10**6)
-ON_DEVICE = [name for name in shapes.ATTRIBUTES if name != "outlines_"]  # which need Shapely
+ON_DEVICE = [name for name in features.ATTRIBUTES if name != "outlines_"]  # which need Shapely
+SHOWN_PHASES = 12  # the slowest
 AGREEMENT = 0.995  # the processors round sums differently, which may move a few points at a crossing
 
 
@@ -99,7 +103,7 @@ def time_stages(sizes: Sequence[int] = TIMED_POINTS) -> bool:
     return True
 
 
-def _time_fit(name: str, X: np.ndarray, truth: np.ndarray, n_clusters: int | None) -> None:
+def _time_fit(name: str, X: np.ndarray, truth: np.ndarray | None, n_clusters: int | None) -> None:
     import cupy
 
     pool = cupy.get_default_memory_pool()
@@ -110,55 +114,33 @@ def _time_fit(name: str, X: np.ndarray, truth: np.ndarray, n_clusters: int | Non
     start = time.perf_counter()
     model.fit(points)
     seconds = time.perf_counter() - start
-    accuracy = datasets.accuracy(truth, model.labels_.get())
+    accuracy = np.nan if truth is None else datasets.accuracy(truth, model.labels_.get())
     memory = pool.total_bytes() / 2**30
     print(f"{name}, {len(X):,} points: {seconds:.3f} s, {memory:.2f} GiB pooled, accuracy {accuracy:.4f}")
     print("    " + ", ".join(f"{stage} {spent:.3f}" for stage, spent in model.timings_.items()))
     if n_clusters is None and len(X) <= 10**6:
         for _ in range(2):  # the first compiles
             model.fit(points)
-            spans = [f"{name} {shapes.seconds(partial(getattr, model, name)):.3f}" for name in ON_DEVICE]
+            spans = [f"{name} {features.seconds(partial(getattr, model, name)):.3f}" for name in ON_DEVICE]
         print("    " + ", ".join(spans))
-    kernels, wall = _time_kernels(model, points)
+    wall, kernels, phases = profile(partial(model.fit, points))
     print(f"    busy in our kernels for {kernels.total():.1f} of {wall:.1f} ms; libraries' are not timed")
     print("    " + ", ".join(f"{name} {spent:.2f}" for name, spent in kernels.most_common()))
+    for (name, place, items), spent in phases.most_common(SHOWN_PHASES):
+        print(f"        {spent:.3f} ms in phase {place} of {name}, with {items:,} items")
 
 
-def _time_kernels(model: mmc_gpu.MultiManifoldClustering, points: Any) -> tuple[Counter[str], float]:
-    """Milliseconds between events around each of our launches, by kernel, and those of the whole fit.
-
-    A span includes the wait for its launch if the device was idle, so it is an upper bound.
-    """
-    import cupy
-
-    spans, spent = [], Counter[str]()
-
-    def timed(launch: Any) -> Any:
-        def run(backend: CudaBackend, kernel: Any, *arguments: Any) -> None:
-            start, stop = cupy.cuda.Event(), cupy.cuda.Event()
-            start.record()
-            launch(backend, kernel, *arguments)
-            stop.record()
-            spans.append((f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}", start, stop))
-
-        return run
-
-    with ExitStack() as patches:
-        for name in ("launch", "run"):
-            patches.enter_context(mock.patch.object(CudaBackend, name, timed(getattr(CudaBackend, name))))
-        began = time.perf_counter()
-        model.fit(points)
-        wall = 1000 * (time.perf_counter() - began)
-    for name, start, stop in spans:
-        spent[name] += cupy.cuda.get_elapsed_time(start, stop)
-    return spent, wall
+def time_scans(folder: str | None) -> bool:
+    for path in sorted(Path(folder).glob("*.npy")) if folder else ():
+        _time_fit(path.stem, np.load(path), None, n_clusters=None)
+    return True
 
 
-def run_part(part: str, seconds: int, cache: str) -> str:
+def run_part(part: str, seconds: int, cache: str, scans: str) -> str:
     if part == "tests":  # a file whose imports are missing must not stop the others
         arguments = ["pytest", "-m", "gpu", "-q", "--tb=short", "--continue-on-collection-errors"]
     else:
-        arguments = ["benchmarks.gpu_check", "--part", part]
+        arguments = ["benchmarks.gpu_check", "--part", part, "--scans", scans]
     command, environment = [sys.executable, "-u", "-m", *arguments], os.environ | {"CUPY_CACHE_DIR": cache}
     print(f"\n== {part}", flush=True)
     try:
@@ -174,10 +156,12 @@ def main() -> int:
         "labels": compare_labels,
         "timings": time_stages,
         "embeddings": time_embeddings,
+        "scans": lambda: time_scans(arguments.scans),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, help="run one part, with no time limit")
     parser.add_argument("--cache", help="an empty folder in which to keep the compiled kernels")
+    parser.add_argument("--scans", default="", help="a folder of real scans to time, as .npy files")
     arguments = parser.parse_args()
     if arguments.part:
         return not parts[arguments.part]()
@@ -187,7 +171,9 @@ def main() -> int:
         sys.exit("Nothing was checked: there is no usable GPU.")
     with tempfile.TemporaryDirectory() as spare, ThreadPoolExecutor() as threads:
         for row, seconds in SCHEDULE:
-            results = threads.map(run_part, row, repeat(seconds), repeat(arguments.cache or spare))
+            results = threads.map(
+                run_part, row, repeat(seconds), repeat(arguments.cache or spare), repeat(arguments.scans)
+            )
             outcomes |= zip(row, results, strict=True)
     print("\n" + "\n".join(f"{part}: {outcome}" for part, outcome in outcomes.items()))
     return set(outcomes.values()) != {"passed"}

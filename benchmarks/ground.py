@@ -12,7 +12,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,9 +21,10 @@ from scipy.spatial.transform import Rotation
 
 import mmc_gpu
 from benchmarks import peers
+from benchmarks.features import best
 from benchmarks.scans import overlaps
 
-SEEDS, RUNS = (11, 12, 13), 3
+SEEDS = 11, 12, 13
 # Each with its defaults, but for our least size of an object.
 STAGES = [
     {"type": "filters.smrf"},
@@ -80,19 +80,10 @@ def accuracy(families: list[str]) -> None:
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def best_seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def speed(source: Path, output: Path) -> None:
     command = [sys.executable, "-m", "mmc_gpu", "cluster", str(source), "-o", str(output), "--objects"]
-    own = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-    theirs = best_seconds(lambda: run_pdal(source, output))
+    own = best(lambda: subprocess.run(command, check=True, capture_output=True))
+    theirs = best(lambda: run_pdal(source, output))
     print(f"| {source.stem} | {len(laspy.read(source)):,} | {own:.1f} | {theirs:.1f} |", flush=True)
 
 

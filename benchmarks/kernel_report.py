@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.datasets import make_blobs
 
 from benchmarks import scans
-from mmc_gpu import MultiManifoldClustering, datasets
+from mmc_gpu import MultiManifoldClustering, annular_graph, datasets
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.lloyd import lloyd
 from mmc_gpu.kernels import launch
@@ -113,6 +113,9 @@ def program_sources() -> dict[Callable[..., None], str]:
         ball = MultiManifoldClustering(device="cpu").fit(datasets.make("sphere_line", 1000)[0])
         town.cut(3), town.affinity_matrix_, town.normals_, town.object_table_, ball.segments_
         town.predict(np.zeros((1, 3)))
+        annular_graph(
+            np.random.default_rng(0).random((50, 2)), k_plus=9, k_minus=2, kappa=5, alpha=40, device="cpu"
+        )
         X = topics(600, 14)
         MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
         lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))

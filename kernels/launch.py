@@ -85,6 +85,8 @@ class Declaration:
 def launch(cupy: Any, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Run the CUDA twin of `kernel` on the current device and stream."""
     declaration = twin_of(kernel)
+    if (surplus := 1 + len(arguments) - len(_parameters(kernel))) != 0:
+        raise TypeError(f"{kernel.__name__} was given too {'many' if surplus > 0 else 'few'} arguments")
     given: dict[str, Any] = dict(zip(_parameters(kernel), (count, *arguments), strict=True))
     real = _real_type(declaration, given)
     values = tuple(

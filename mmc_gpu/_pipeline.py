@@ -31,7 +31,7 @@ def run(job: Job, cloud: Cloud) -> tuple[Cloud, Model]:
         cloud, lists = find_places(job, cloud)
         return cloud, read_themes(job, cloud, lists)
     with job.stage("prepare"):
-        basis = leading_axes(job.backend, cloud.points)
+        basis = leading_axes(job.backend, cloud)
     if job.options.affinity == "path":
         sample = space_of(job.backend, cloud, basis, probe(cloud.points))
         return cloud, _by_paths(job, cloud, thin_dimension(job, sample, IN_SPACE / 2))

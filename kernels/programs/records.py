@@ -67,11 +67,9 @@ class Records(Generic[Row]):
         dtype = layout(cast(Hashable, kind), d)
         return cls(xp.empty((count, dtype.itemsize // WORD), np.int64), dtype)
 
-    @classmethod
-    @functools.cache
-    def none(cls, xp: Any, kind: Any, d: int) -> Records[Any]:
-        """For a program that needs only the type, to make a `blank` of it."""
-        return cls.empty(xp, kind, 0, d)
+    def none_of(self, kind: Any, d: int) -> Records[Any]:
+        """No rows of another kind, for a program that needs only the type, to make a `blank` of it."""
+        return Records(self.words[:0], layout(kind, d))
 
     def __len__(self) -> int:
         return len(self.words)

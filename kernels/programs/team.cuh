@@ -20,6 +20,9 @@
 #define __nanosleep(nanoseconds)
 #endif
 
+// For profiles, TIMED is where the counters go on with the items and the clock cycles of each phase, for up
+// to TIMED_PHASES. The block with the first chunk notes them, since each multiprocessor has its own clock.
+
 constexpr int CHUNKS_PER_BLOCK = 2;
 #ifdef SHIFT
 constexpr bool HAS_SHIFTS = true;
@@ -37,7 +40,26 @@ struct Team {
     long long began = clock64();
 #endif
 
-    __device__ explicit Team(long long* given) : counters(given) { draw(false); }
+#ifdef TIMED
+    long long last_end = clock64();
+    int timed = 0;
+    bool is_timer = false;
+#endif
+
+    __device__ void note_time(long long items) {
+#ifdef TIMED
+        if (!is_timer || threadIdx.x != 0 || timed == TIMED_PHASES) return;
+        counters[TIMED + 2 * timed] = items, counters[TIMED + 2 * timed + 1] = clock64() - last_end;
+        last_end = clock64(), ++timed;
+#endif
+    }
+
+    __device__ explicit Team(long long* given) : counters(given) {
+        draw(false);
+#ifdef TIMED
+        is_timer = chunk == 0;
+#endif
+    }
 
     __device__ long long count(int which) {
         return atomicAdd((unsigned long long*)(counters + which), 1ULL);
@@ -99,6 +121,7 @@ struct Phase {
         if (team.is_resting()) return false;
         if (team.chunk >= end) {
             team.wait_for(end);
+            team.note_time(count);
             ON_PHASE_END(end);
             return false;
         }

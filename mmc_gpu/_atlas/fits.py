@@ -24,7 +24,7 @@ def fit_parts(
 ) -> Array:
     """With no labels, each cell's fit to all points, and else the parts' own. Returns the parts' means."""
     d = pyramid.points.shape[1]
-    moments, like = Moments.empty(backend, len(parts.labels), d), Records.none(backend.xp, Support, d)
+    moments, like = Moments.empty(backend, len(parts.labels), d), fits.none_of(Support, d)
     points = Parts.of_points(labels), moments.of_points(pyramid)
     backend.run(_fit_parts, pyramid, *points, parts, moments, scope, like, fits)
     return moments.means

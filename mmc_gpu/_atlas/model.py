@@ -92,7 +92,7 @@ class AtlasModel(Segmentation):
         places = project(backend, points, space.basis)
         near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
         votes = Votes.empty(backend, len(points))
-        like = Records.none(xp, Booth, places.shape[1])
+        like = atlas.fits.none_of(Booth, places.shape[1])
         backend.run(_vote, atlas, self.votes.choices.take(near), places, like, votes)
         usual = majorities(backend, self.votes.choices[space.rows], len(atlas.fits), labels)[votes.choices]
         dropped = xp.square(steps).sum(axis=1) - xp.square(project(backend, steps, space.basis)).sum(axis=1)

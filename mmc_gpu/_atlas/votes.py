@@ -51,7 +51,7 @@ def vote(
     """From the top down, each part picks among the fits and the picks of the next octave's parts near it."""
     xp, (n, d) = backend.xp, pyramid.points.shape
     keys = xp.empty(len(parts.labels) + n, xp.int64)
-    poll = _Poll(pyramid, parts, means, ballot, keys, Records.none(xp, Booth, d))
+    poll = _Poll(pyramid, parts, means, ballot, keys, ballot.fits.none_of(Booth, d))
     backend.run(_vote, poll, xp.empty(n, xp.float32), votes)
 
 

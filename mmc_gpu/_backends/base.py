@@ -19,6 +19,7 @@ class Backend(Protocol):
     xp: Any  # numpy or cupy
     sparse: Any  # scipy.sparse or cupyx.scipy.sparse
     is_gpu: bool  # only the choice of a search may ask
+    no_floats: Array  # float32 (0, 0), for a result that is not wanted
     libraries: dict[str, str]  # stage name -> the library that ran it
 
     def launch(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:

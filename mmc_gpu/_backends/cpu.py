@@ -23,6 +23,7 @@ class CpuBackend:
     name = "cpu"
     is_gpu = False
     xp: Any = np
+    no_floats: Array = np.empty((0, 0), np.float32)
     sparse: Any = scipy.sparse
 
     def __init__(self) -> None:

@@ -106,6 +106,7 @@ class CudaBackend:
 
         self.xp: Any = cupy
         self.sparse: Any = cupyx.scipy.sparse
+        self.no_floats: Array = cupy.empty((0, 0), cupy.float32)
         self.libraries: dict[str, str] = {}
         self._launcher = Launcher(cupy, announce_if_slow)
 

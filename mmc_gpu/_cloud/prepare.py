@@ -20,7 +20,7 @@ from mmc_gpu.kernels.programs import Team, items, program, threads, width
 
 METRICS = ("euclidean", "cosine")
 _BYTES_PER_POINT, _BYTES_PER_COORDINATE = 350, 8  # the least that a whole job takes
-_SAMPLE = 2048  # rows whose medians give the centre and the scale
+SAMPLE = 2048  # rows that give the centre, the scale and the axes
 # Coordinates are clipped here, in units of the cloud's size, so that squared distances fit float32.
 # From so far away the whole cloud is a single point even to float64.
 _FARTHEST = 1e15
@@ -42,6 +42,7 @@ class Cloud:
     metric: str
     weights: Array = None  # (n,) of the rows, if they were given
     has_near_copies: bool = True  # for all that is known
+    sample: Array = None  # evenly spaced points, on the host, where small steps cost less than launches
 
     @classmethod
     def of_nodes(cls, backend: Backend, n: int, weights: Array) -> Cloud:
@@ -89,9 +90,9 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     (inverse, distinct), places = xp.empty((2, len(X)), xp.int32), xp.empty(len(X), xp.int32)
     backend.run(_number, order, is_new, places, inverse, distinct)
     distinct = distinct[:count]
-    centre, scale = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
+    centre, scale, sample = _centre_and_scale(backend, _gather(X, _sample(distinct)), metric)
     points = _normalized(backend, X, metric, centre, scale, distinct)
-    return Cloud(points, inverse, distinct, centre, scale, metric)
+    return Cloud(points, inverse, distinct, centre, scale, metric, sample=sample.astype(points.dtype))
 
 
 def prepare_weighted(backend: Backend, X: Any, metric: str, sample_weight: Any) -> Cloud:
@@ -121,7 +122,7 @@ def _number(team: Team, order: Array, is_new: Array, places: Array, inverse: Arr
 
 
 def _sample(rows: Array) -> Array:
-    return rows[:: -(-len(rows) // _SAMPLE)]
+    return rows[:: -(-len(rows) // SAMPLE)]
 
 
 def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
@@ -132,13 +133,19 @@ def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
     return xp.ascontiguousarray(rows, dtype=xp.float64)
 
 
-def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array, float]:
+def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array, float, np.ndarray]:
+    """Also the rows in those coordinates."""
     sample = backend.to_host(_coordinates(backend, rows, metric))
     centre = np.quantile(sample, 0.5, axis=0, method="lower")
     with np.errstate(over="ignore"):
         reaches = np.minimum(np.abs(sample - centre).max(axis=1), sys.float_info.max)
     scale = np.quantile(reaches[reaches > 0], 0.5, method="lower") if reaches.any() else 1.0
-    return backend.xp.asarray(centre), float(scale)
+    with np.errstate(over="ignore"):
+        return (
+            backend.xp.asarray(centre),
+            float(scale),
+            np.clip((sample - centre) / scale, -_FARTHEST, _FARTHEST),
+        )
 
 
 def _normalized(
@@ -194,7 +201,7 @@ def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array
     """Sort rows along a fixed generic direction, which brings duplicates together, and mark the new ones."""
     xp = backend.xp
     n, dim = X.shape
-    frame = _centre_and_scale(backend, _sample(X), metric)
+    frame = _centre_and_scale(backend, _sample(X), metric)[:2]
     direction = xp.asarray(np.random.default_rng(0).standard_normal(dim))
     heights = xp.empty(n)
     for batch in batches(backend, n, 64 * dim):

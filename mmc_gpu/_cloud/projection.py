@@ -8,11 +8,10 @@ import numpy as np
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._cloud.prepare import Cloud
+from mmc_gpu._cloud.prepare import SAMPLE, Cloud
 from mmc_gpu._search.ordering import spatial_order
 
 MAX_AXES = 8  # room for manifolds of three dimensions to stay apart; small enough for d × d moments
-SAMPLE = 2048  # points that give the axes
 PROBE = 20_000  # points that answer a yes-or-no question about a large cloud
 NULL = 1e-12  # share of the largest variance below which an axis holds only rounding
 LEVEL = 0.01  # of the spacing; more than rounding to float32 leaves, and less than any relief
@@ -42,7 +41,7 @@ def space_of(backend: Backend, cloud: Cloud, basis: Array | None, chosen: slice 
         room = points.shape[1] - 1 - (cloud.metric == "cosine")  # where all points lie on the unit sphere
         return Space(points, slice(None), None, cloud.scale, room)
     order = spatial_order(backend, points)
-    sample = host_sample(backend, cloud.points)
+    sample = cloud.sample.astype(np.float64)
     dropped = max(float(sample.var(axis=0).sum() - (sample @ backend.to_host(basis)).var(axis=0).sum()), 0.0)
     rows, room = backend.xp.argsort(order), points.shape[1] - 1
     outliers = _off_the_basis(backend, cloud.points[chosen], order, basis) if len(basis) > 3 else None
@@ -61,14 +60,9 @@ def _off_the_basis(backend: Backend, points: Array, order: Array, basis: Array) 
     return xp.flatnonzero(xp.minimum(off[:-1], off[1:]) > OUTLYING**2 * xp.median(whole))
 
 
-def host_sample(backend: Backend, points: Array) -> np.ndarray:
-    """On the host, where a few small steps cost less than launching them would."""
-    return backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
-
-
-def leading_axes(backend: Backend, points: Array) -> Array | None:
+def leading_axes(backend: Backend, cloud: Cloud) -> Array | None:
     """A (d, a) orthonormal basis of the axes that hold more than noise, or None if all of them do."""
-    sample, d = host_sample(backend, points), points.shape[1]
+    points, sample, d = cloud.points, cloud.sample.astype(np.float64), cloud.points.shape[1]
     sample -= sample[np.argmin((sample**2).sum(axis=1))].copy()  # a point of the cloud keeps its flat exact
     lengths = np.sqrt((sample**2).sum(axis=1))
     sample /= np.maximum(lengths, 4 * np.median(lengths) + 1e-100)[:, None]  # or an outlier owns an axis

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._cloud.projection import host_sample
+from mmc_gpu._cloud.prepare import SAMPLE
 
 AXES = 80  # but at most half of all, since the last hold only noise
 FEWEST_AXES = 25
@@ -28,7 +28,7 @@ class Whitening:
         """Given the points' leading axes. None if those do not dominate, or if there are too few others."""
         if (count := min(AXES, min(points.shape) // 2)) < FEWEST_AXES:
             return None
-        sample = host_sample(backend, points)
+        sample = backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
         sample -= (centre := sample.mean(axis=0))
         if ((sample @ backend.to_host(leading)[:, :FEW]) ** 2).sum() < MOSTLY * (sample**2).sum():
             return None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from typing import Any
 
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import ABSENT, WITHIN, Tree, build
@@ -95,14 +93,8 @@ def _search(
 ) -> None:
     naming = tree.links[0, :0] if names is None else names, names is not None
     rules = *naming, within, ABSENT, only_missing, tuple(range(queries.shape[1])), ids.shape[1]
-    results = ids, _no_distances(backend.xp) if squared is None else squared, squared is not None
+    results = ids, backend.no_floats if squared is None else squared, squared is not None
     backend.launch(nearest_in_tree, len(queries), queries, *tree, len(tree.links) - 1, *rules, *results)
-
-
-@functools.cache
-def _no_distances(xp: Any) -> Array:
-    """An empty array has no memory, so one serves every device."""
-    return xp.empty((0, 0), xp.float32)
 
 
 def _is_scattered(backend: Backend, queries: Array) -> bool:

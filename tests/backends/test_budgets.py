@@ -12,13 +12,13 @@ def count(job, **options):
 
 
 @pytest.mark.parametrize(
-    ("job", "most_bytes"),
-    [("town, no count", 5000), ("spinning scanner, no count", 5000), ("two spheres", 5500)],
+    ("job", "most_waits", "most_bytes"),
+    [("town, no count", 25, 5000), ("spinning scanner, no count", 25, 5000), ("two spheres", 26, 5300)],
 )
-def test_curves_and_surfaces(job, most_bytes):
+def test_curves_and_surfaces(job, most_waits, most_bytes):
     counts = count(job)
     assert counts.launches + counts.operations <= 300
-    assert counts.waits <= 25
+    assert counts.waits <= most_waits
     assert counts.phases <= 500
     assert counts.depth <= 30_000
     assert counts.bytes_per_point <= most_bytes
@@ -29,5 +29,5 @@ def test_curves_and_surfaces(job, most_bytes):
 @pytest.mark.parametrize("job", ["50 topics", "50 topics that overlap"])
 def test_an_embedding(job):
     counts = count(job, counts_traffic=False)
-    assert counts.launches + counts.operations <= 5000
+    assert counts.launches + counts.operations <= 4300
     assert ("eigenvectors" in counts.libraries) == ("overlap" in job)

@@ -48,7 +48,7 @@ def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, monkey
     import cupy
 
     X, options = JOBS[job]
-    for sample in ("prepare._SAMPLE", "projection.SAMPLE"):
+    for sample in ("prepare.SAMPLE", "whitening.SAMPLE"):
         monkeypatch.setattr(f"mmc_gpu._cloud.{sample}", 8)
     emulator.sanitized_launches = 0  # the test above has seen the same launches
     with cupy.cuda.Device(1), cupy.cuda.Stream(non_blocking=True) as stream:
@@ -61,14 +61,17 @@ def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, monkey
 
 
 @pytest.mark.emulated
-def test_the_gpu_check_times_the_stages_and_the_kernels(emulator, capsys):
+def test_the_gpu_check_times_the_stages_and_the_kernels(emulator, capsys, tmp_path):
     emulator.sanitized_launches = 0
+    np.save(tmp_path / "yard.npy", datasets.town(200)[0])
+    assert gpu_check.time_scans(tmp_path)
     assert (
         gpu_check.time_first_call(300) and gpu_check.time_stages([200]) and gpu_check.time_embeddings([300])
     )
     printed = capsys.readouterr().out
-    assert (printed.count("    prepare "), printed.count("busy in our kernels")) == (3, 3)
-    assert "fit_parts" in printed and "first call" in printed
+    assert (printed.count("    prepare "), printed.count("busy in our kernels")) == (4, 4)
+    assert "fit_parts" in printed and "first call" in printed and "yard, " in printed
+    assert printed.count(" ms in phase ") == 4 * gpu_check.SHOWN_PHASES
 
 
 @pytest.mark.parametrize(("cpu_count", "passes"), [(3, True), (2, False)])

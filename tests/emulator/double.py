@@ -11,6 +11,7 @@ import cupyx.scipy.sparse as real_sparse
 import numpy as np
 
 from mmc_gpu.kernels.launch import has_watchdog
+from mmc_gpu.kernels.programs.on_cuda import _most_blocks
 from tests.emulator import routines, runtime, sparse
 from tests.emulator.gpu import Gpu, current
 
@@ -20,6 +21,7 @@ def emulated_gpu(**settings):
     """Inside this block `import cupy` gives the double. Yields the Gpu, with its counts."""
     previous, current.gpu = current.gpu, Gpu(**settings)
     has_watchdog.cache_clear()  # this is another machine
+    _most_blocks.cache_clear()
     try:
         with _installed(_modules()):
             yield current.gpu
