@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from mmc_gpu.io._crs import System
 from mmc_gpu.io._safety import replacing
 from mmc_gpu.io._source import system_of
 from mmc_gpu.io._table import Z
-from mmc_gpu.io._write import axis_names, write_csv
+from mmc_gpu.io._write import axis_names
 
 UNIT = "unit"
 
@@ -30,7 +32,10 @@ def write_segments(
 def write_table(path: Path, segments: np.ndarray, system: System) -> None:
     columns = flat_columns(segments, system)
     with replacing(path) as stream:
-        write_csv(stream, columns)
+        text = TextIOWrapper(stream, encoding="utf-8", newline="")
+        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+        csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+        text.detach()
 
 
 def flat_columns(segments: np.ndarray, system: System) -> dict[str, np.ndarray]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Iterable
-from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -28,7 +26,7 @@ SUFFIXES = (*SPATIAL_SUFFIXES, ".csv", *PARQUET_SUFFIXES, ".npy")
 EXTRAS = ("Probability", "Residual", "NormalX", "NormalY", "NormalZ")  # the normals as PDAL names them
 PLY_NAMES = {"NormalX": "nx", "NormalY": "ny", "NormalZ": "nz"}
 PLY_TYPES = {"float64": "double", "float32": "float", "int32": "int", "uint8": "uchar"}
-CSV_CELLS = 1_000_000  # turned into Python numbers at a time
+CSV_CELLS = 1_000_000  # copied into columns at a time
 
 
 def write_labels(
@@ -94,7 +92,7 @@ def write_labels(
                 stream, columns | {PLY_NAMES.get(name, name): values for name, values in extras.items()}
             )
         elif suffix == ".csv":
-            write_csv(stream, _columns(points, labels, color) | extras)
+            _write_csv(stream, _columns(points, labels, color) | extras)
         else:
             np.save(stream, labels)
 
@@ -226,11 +224,11 @@ def _write_ply(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
     stream.write(records.data)
 
 
-def write_csv(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
-    text = TextIOWrapper(stream, encoding="ascii", newline="")
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
+def _write_csv(stream: BinaryIO, columns: dict[str, np.ndarray]) -> None:
+    import pyarrow.csv
+
+    stream.write(f"{','.join(columns)}\n".encode())  # Arrow would quote the names
     step = max(1, CSV_CELLS // len(columns))
     for start in range(0, len(next(iter(columns.values()))), step):
-        writer.writerows(zip(*(values[start:][:step].tolist() for values in columns.values()), strict=True))
-    text.detach()
+        table = pyarrow.table({name: values[start:][:step] for name, values in columns.items()})
+        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False))
