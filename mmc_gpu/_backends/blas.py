@@ -5,6 +5,7 @@ jobs share a small product takes twenty times as long. Our own threads do the he
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,6 @@ from typing import Any
 
 import scipy.linalg  # noqa: F401 (it has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
-
-from mmc_gpu.kernels._threads import renew_after_fork
 
 
 @dataclass
@@ -25,10 +24,16 @@ class _Hold:
     jobs: int = 0
     limit: Any = None
 
+    def after_fork(self) -> None:
+        """The jobs stayed behind."""
+        if self.jobs:
+            self.limit.restore_original_limits()
+        self.lock, self.jobs = threading.Lock(), 0
 
-_hold = functools.cache(_Hold)
-renew_after_fork(_hold)
-_hold()  # before two threads could each make one
+
+_HOLD = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_HOLD.after_fork)
 
 
 @functools.cache
@@ -38,12 +43,12 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    with (hold := _hold()).lock:
+    with (hold := _HOLD).lock:
         hold.limit, hold.jobs = hold.limit if hold.jobs else _libraries().limit(limits=1), hold.jobs + 1
     try:
         yield
     finally:
         with hold.lock:
-            hold.jobs -= 1
+            hold.jobs = max(hold.jobs - 1, 0)
             if not hold.jobs:
                 hold.limit.restore_original_limits()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
 from mmc_gpu._backends.memory import host_memory
 from mmc_gpu.kernels._kernel import share_out
-from mmc_gpu.kernels._threads import thread_limit
+from mmc_gpu.kernels._threads import renew_after_fork, thread_limit
 from mmc_gpu.kernels.programs import on_cpu
 
 
@@ -77,7 +78,11 @@ class CpuBackend:
 
         self.libraries["kmeans"] = "scikit-learn"
         # Threads would add up the centres in the order they finish. The caller fills empty clusters.
-        with _openmp().limit(limits=1), warnings.catch_warnings(action="ignore", category=UserWarning):
+        with (
+            _kmeans_turn(),
+            _openmp().limit(limits=1),
+            warnings.catch_warnings(action="ignore", category=UserWarning),
+        ):
             fits = (KMeans(len(centres), init=centres, n_init=1).fit(rows) for centres in starts)
             return np.array([fit.labels_ for fit in fits], np.int32)
 
@@ -85,6 +90,15 @@ class CpuBackend:
 def _ignore_own_warnings() -> None:
     """A lasting filter for this module alone: `catch_warnings` would leave a wide one if threads overlap."""
     warnings.filterwarnings("ignore", category=UserWarning, module=__name__)
+
+
+@functools.cache
+def _kmeans_turn() -> threading.Lock:
+    """The filters for warnings belong to the process. Overlapping changes would leave one for good."""
+    return threading.Lock()
+
+
+renew_after_fork(_kmeans_turn)
 
 
 @functools.cache

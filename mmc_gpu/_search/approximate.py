@@ -12,7 +12,7 @@ _CELLS_PER_ROOT = 4  # cells per sqrt(n), which balances the search for cells ag
 _TRAINING_PER_CELL = 40  # FAISS asks for at least 39
 _TARGET_RECALL = 0.95
 _FEWEST_PROBES, _MOST_PROBES = 3, 48  # the cap holds the cost to n ** 1.5 on data with no structure
-_TRIAL_QUERIES, _TRIAL_K = 256, 32  # they measure recall to about 0.01
+TRIAL_QUERIES, TRIAL_K = 256, 32  # they measure recall to about 0.01
 
 
 class ApproximateIndex:
@@ -36,7 +36,7 @@ class ApproximateIndex:
         queries = xp.ascontiguousarray(queries, dtype=xp.float32)
         if not len(queries) or not 1 <= k <= len(self._points):
             return self._exact.query(queries, k)
-        probes = math.ceil(self.probes * math.sqrt(max(1, k / _TRIAL_K)))  # more neighbours span more cells
+        probes = math.ceil(self.probes * math.sqrt(max(1, k / TRIAL_K)))  # more neighbours span more cells
         ids, squared = self._file.search(queries, k, min(probes, self._cells))
         unfilled = xp.flatnonzero(ids[:, -1] < 0)  # the probed cells held fewer than k points
         if len(unfilled):
@@ -49,7 +49,7 @@ class ApproximateIndex:
 
     def _raise_probes(self) -> float:
         """Double the probes until recall meets the target or they reach their cap, and return the recall."""
-        queries, k = self._spread(_TRIAL_QUERIES), min(_TRIAL_K, len(self._points))
+        queries, k = self._spread(TRIAL_QUERIES), min(TRIAL_K, len(self._points))
         radii = self._exact.query(queries, k)[1][:, -1:]
         while True:
             recall = float((self.query(queries, k)[1][:, 1:] <= radii).mean())  # the first is the query

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Protocol
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
 from mmc_gpu._progress import track
-from mmc_gpu._search.approximate import ApproximateIndex
+from mmc_gpu._search.approximate import TRIAL_K, TRIAL_QUERIES, ApproximateIndex
 from mmc_gpu._search.cells import CellFile
 from mmc_gpu._search.exhaustive import ExhaustiveIndex, RankedFile
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
@@ -25,7 +25,7 @@ METHODS = ("auto", "exact", "faiss")
 _MOST_EXACT_POINTS = 50_000  # in many dimensions; up to here exact search costs about what training does
 # Points for which a GPU screens by products: below, a sweep is as quick, and above, an inverted file.
 _FEWEST_SCREENED, _MOST_SCREENED = 8192, 1_500_000
-_MOST_SWEPT = 2**32  # pairs, for the queries that screening leaves
+_MOST_SWEPT = 2**33  # pairs, for the queries that screening leaves in doubt, as in tight clusters far apart
 
 
 class Index(Protocol):
@@ -57,15 +57,12 @@ def _choose_index(backend: Backend, points: Array, method: str) -> Index:
         return _by_faiss(backend, points, is_large)
     if is_spatial:
         return TreeIndex(backend, points)
-    sweep = SweepIndex(backend, points)
-    approximate = cache(partial(_inverted_file, backend, points, sweep))
-
-    def fallback(queries: Array, k: int) -> tuple[Array, Array]:
-        return (approximate() if is_large and len(queries) * n > _MOST_SWEPT else sweep).query(queries, k)
-
     if backend.is_gpu and n >= _FEWEST_SCREENED and (n <= _MOST_SCREENED or not is_large):
-        return ScreenedIndex(backend, points, fallback)
-    return approximate() if is_large else sweep
+        screened, trial = ScreenedIndex(backend, points), points[:: -(-n // TRIAL_QUERIES)]
+        if not is_large or len(screened.screen(trial, TRIAL_K)[2]) / len(trial) * n * n <= _MOST_SWEPT:
+            return screened
+    sweep = SweepIndex(backend, points)
+    return _inverted_file(backend, points, sweep) if is_large else sweep
 
 
 def _inverted_file(backend: Backend, points: Array, exact: Index) -> Index:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
+from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels._lanes import WIDTH
 from mmc_gpu.kernels.programs import Team, items, program, width
 from mmc_gpu.kernels.sweeps import nearest_in_cells
+
+WARPS_SHARE = 8192  # points that one warp sweeps, or a few queries would keep a GPU waiting for seconds
 
 
 class Shelves(NamedTuple):
@@ -21,10 +24,12 @@ class Shelves(NamedTuple):
 
     @classmethod
     def of(cls, backend: Backend, points: Array, cells: Array = None, count: int = 1) -> Shelves:
+        """Without `cells`, they are `count` even stretches."""
         xp, (n, d) = backend.xp, points.shape
         if cells is None:
             size = -(-n // WIDTH)
-            members, starts = xp.arange(size * WIDTH, dtype=xp.int32), xp.asarray([0, size], xp.int32)
+            starts = xp.asarray([size * cell // count for cell in range(count + 1)], xp.int32)
+            members = xp.arange(size * WIDTH, dtype=xp.int32)
         else:
             groups, starts = Groups(backend, cells, count), xp.zeros(count + 1, xp.int32)
             starts[1:] = xp.cumsum(-(-groups.sizes // WIDTH))
@@ -79,9 +84,19 @@ class SweepIndex:
 
     def query(self, queries: Array, k: int) -> tuple[Array, Array]:
         check_request(len(self._points), k)
-        probes = self._backend.xp.zeros((len(queries), 1), "int32")
-        return unpack(self._shelves.search(self._backend, queries, probes, k))
+        backend, xp, shelves = self._backend, self._backend.xp, self._shelves
+        if (count := len(shelves.starts) - 1) == 1:
+            return unpack(shelves.search(backend, queries, xp.zeros((len(queries), 1), xp.int32), k))
+        keys = xp.empty((len(queries), k), xp.int64)
+        for rows in batches(backend, len(queries), count * (8 * queries.shape[1] + 24 * k)):
+            copies = xp.repeat(queries[rows], count, axis=0)
+            found = shelves.search(
+                backend, copies, (xp.arange(len(copies), dtype=xp.int32) % count)[:, None], k
+            )
+            keys[rows] = xp.sort(found.reshape(-1, count * k), axis=1)[:, :k]
+        return unpack(keys)
 
     @functools.cached_property
     def _shelves(self) -> Shelves:
-        return Shelves.of(self._backend, self._points)
+        count = -(-len(self._points) // WARPS_SHARE) if self._backend.is_gpu else 1
+        return Shelves.of(self._backend, self._points, count=count)

@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mmc_gpu
 from benchmarks import scans
@@ -93,3 +95,19 @@ def test_principal_axes_match_eigh(backend, d, unit):
     for frame, variance, covariance in zip(frames, variances / unit, covariances, strict=True):
         np.testing.assert_allclose(frame @ frame.T, np.eye(d), atol=1e-12)
         np.testing.assert_allclose(frame @ covariance @ frame.T, np.diag(variance), atol=1e-7)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 1000),
+    st.lists(st.sampled_from([0, 1e-14, 1e-7, 1e-3, 1 - 1e-9, 1, 5]), min_size=3, max_size=3),
+)
+def test_axes_are_found_however_near_their_variances_are(seed, variances):
+    turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0] if seed else np.eye(3)
+    flats = Records.empty(np, Flat, 1, 3)
+    flats.column("covariance")[:] = covariance = turn * variances @ turn.T
+    CpuBackend().run(diagonalise, flats)
+    frame, found, most = flats.column("frame")[0], flats.column("variances")[0], sum(variances)
+    np.testing.assert_allclose(frame @ frame.T, np.eye(3), atol=1e-12)
+    np.testing.assert_allclose(frame @ covariance @ frame.T, np.diag(found), atol=2e-8 * most)
+    np.testing.assert_allclose(found, sorted(variances)[::-1], atol=2e-8 * most)

@@ -26,8 +26,11 @@ def test_curves_and_surfaces(job, most_waits, most_bytes):
     assert counts.long_sorts == 1
 
 
-@pytest.mark.parametrize("job", ["50 topics", "50 topics that overlap"])
-def test_an_embedding(job):
+@pytest.mark.parametrize(
+    ("job", "most", "most_waits"), [("50 topics", 650, 70), ("50 topics that overlap", 4400, 490)]
+)
+def test_an_embedding(job, most, most_waits):
     counts = count(job, counts_traffic=False)
-    assert counts.launches + counts.operations <= 4300
+    assert counts.launches + counts.operations <= most
+    assert counts.waits <= most_waits
     assert ("eigenvectors" in counts.libraries) == ("overlap" in job)

@@ -23,9 +23,11 @@ from mmc_gpu.kernels.programs import (
     clear,
     floats,
     items,
+    on_cpu,
     on_cuda,
     program,
     routine,
+    single,
     swap_if,
     translate,
     width,
@@ -220,3 +222,37 @@ def test_a_launch_with_no_room_for_its_stacks_frees_the_pool_and_tries_again(emu
     with nullcontext() if refusals == 1 else pytest.raises(MemoryError, match="GPU is out of memory"):
         on_cuda.Launcher(cupy).run(spread, cupy.zeros((3, 9), np.int64), cupy.zeros(6, np.int64))
     assert (emulator.launch.call_count, pool.free_all_blocks.call_count) == (2, 1)
+
+
+@program
+def in_singles(team, a, sums):
+    for at in items(team, len(a)):
+        sums[at] = float(single(a[at, 0]) * single(a[at, 1]) + single(a[at, 2]) - single(0.1))
+
+
+def test_singles_are_rounded_at_every_step(backend):
+    a, sums = np.random.default_rng(0).normal(size=(50, 3)), backend.xp.empty(50)
+    backend.run(in_singles, backend.xp.asarray(a), sums)
+    x, y, z = a.astype(np.float32).T
+    assert np.array_equal(backend.to_host(sums), x * y + z - np.float32(0.1))
+
+
+@program
+def count_down(team, left, visits):
+    while another_round(team):
+        for at in items(team, len(left)):
+            if left[at] > 0:
+                left[at] -= 1
+                again(team)
+        for at in items(team, len(left)):
+            visits[at] += left[len(left) - 1 - at]
+
+
+@pytest.mark.parametrize("threads", [3, 16])
+def test_more_threads_than_cores_do_each_item_of_each_round_once(monkeypatch, threads):
+    monkeypatch.setattr(on_cpu, "thread_count", lambda: threads)
+    for n in [*range(30, 40), 1000, 50_000] * 5:
+        left, visits = np.random.default_rng(n).integers(40, size=n), np.zeros(n, np.int64)
+        expected = (left * (left - 1) // 2)[::-1]
+        on_cpu.run(count_down, left, visits)
+        assert np.array_equal(visits, expected) and not left.any()

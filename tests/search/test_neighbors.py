@@ -1,5 +1,4 @@
 import sys
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,11 +9,10 @@ from scipy.spatial.distance import cdist
 
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.select import select_backend
-from mmc_gpu._search import cells, neighbors
+from mmc_gpu._search import cells, neighbors, sweep
 from mmc_gpu._search.exhaustive import ExhaustiveIndex
 from mmc_gpu._search.neighbors import build_index, nearest_others, self_first
 from mmc_gpu._search.screen import ScreenedIndex
-from mmc_gpu._search.sweep import SweepIndex
 
 UTM = np.array([5e5, 5e6, 100.0])
 ECEF = np.array([4.2e6, 0.8e6, 4.7e6])
@@ -168,7 +166,7 @@ def spots(rng, dim):
     return np.concatenate([np.full((1, dim), 1e15), *far])
 
 
-SCREENED = {  # and the most that may be left to the other index
+SCREENED = {  # and the most that may be left in doubt
     "a blob": (lambda rng, dim: rng.normal(size=(451, dim)), 0),
     "far off, in a small unit": (lambda rng, dim: 1e-12 * (100 + rng.normal(size=(451, dim))), 0),
     "heavy tails": (lambda rng, dim: rng.normal(size=(451, dim)) * rng.lognormal(0, 2, (451, 1)), 0.5),
@@ -180,30 +178,27 @@ SCREENED = {  # and the most that may be left to the other index
 @pytest.mark.parametrize("name", SCREENED)
 def test_screening_in_half_precision_loses_no_neighbour(backend, name):
     make, most_left = SCREENED[name]
-    X, left = make(np.random.default_rng(0), 21).astype(np.float32), []
-    points = backend.xp.asarray(X)
-
-    def fallback(queries, k):
-        left.extend(range(len(queries)))
-        return SweepIndex(backend, points).query(queries, k)
-
-    ids, squared = map(backend.to_host, ScreenedIndex(backend, points, fallback).query(points[::9], 6))
+    X = make(np.random.default_rng(0), 21).astype(np.float32)
+    index, queries = ScreenedIndex(backend, backend.xp.asarray(X)), backend.xp.asarray(X[::9])
+    (ids, squared), left = map(backend.to_host, index.query(queries, 6)), index.screen(queries, 6)[2]
     truth = cdist(X[::9], X, "sqeuclidean")
     np.testing.assert_allclose(squared, np.sort(truth, axis=1)[:, :6], rtol=1e-6)
     np.testing.assert_allclose(squared, np.take_along_axis(truth, ids, axis=1), rtol=1e-6)
     assert len(left) <= most_left * len(ids)
 
 
-def test_a_gpu_screens_and_leaves_much_to_an_inverted_file(cupy, monkeypatch):
-    for name, value in ("_FEWEST_SCREENED", 100), ("_MOST_EXACT_POINTS", 100), ("_MOST_SWEPT", 0):
-        monkeypatch.setattr(neighbors, name, value)
+@pytest.mark.parametrize(("name", "library"), [("a blob", "half-precision"), ("copies", "inverted file")])
+def test_a_gpu_screens_unless_that_leaves_too_much_in_doubt(cupy, monkeypatch, name, library):
+    for limit, value in ("_FEWEST_SCREENED", 100), ("_MOST_EXACT_POINTS", 100), ("_MOST_SWEPT", 1000):
+        monkeypatch.setattr(neighbors, limit, value)
     monkeypatch.setitem(sys.modules, "faiss", None)
-    X = spots(np.random.default_rng(0), 24).astype(np.float32)
-    with (
-        select_backend("cuda") as backend,
-        mock.patch.object(neighbors, "CellFile", wraps=cells.CellFile) as file,
-    ):
-        index = build_index(backend, cupy.asarray(X))
-        ids = backend.to_host(index.query(cupy.asarray(X[::9]), 6)[0])
-    assert "half-precision" in index.library and file.call_count == 1
-    assert np.mean(ids == np.argsort(cdist(X[::9], X))[:, :6]) > 0.9
+    X = SCREENED[name][0](np.random.default_rng(0), 24).astype(np.float32)
+    with select_backend("cuda") as backend:
+        assert build_index(backend, cupy.asarray(X)).library.startswith(library)
+
+
+def test_warps_that_share_a_sweep_find_the_same(cupy, monkeypatch):
+    monkeypatch.setattr(sweep, "WARPS_SHARE", 40)
+    X = np.random.default_rng(0).random((210, 20), dtype=np.float32)
+    with select_backend("cuda") as backend:
+        assert_exact(backend, X, X[:5], 50)
