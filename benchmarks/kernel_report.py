@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -16,7 +17,7 @@ import numpy as np
 from sklearn.datasets import make_blobs
 
 from benchmarks import scans
-from mmc_gpu import MultiManifoldClustering, annular_graph, datasets
+from mmc_gpu import MultiManifoldClustering, annular_graph, datasets, io
 from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu._backends.lloyd import lloyd
 from mmc_gpu.kernels import launch
@@ -146,9 +147,12 @@ def print_table(rows: Iterable[tuple[object, ...]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["kernels", "jobs"])
-    only = parser.parse_args().only
+    parser.add_argument("--scan", help="a file of points to count too")
+    arguments = parser.parse_args()
+    if arguments.scan:
+        JOBS[arguments.scan] = partial(io.read_points, arguments.scan), {}
     for name, rows in (("kernels", kernel_rows), ("jobs", job_rows)):
-        if only in (None, name):
+        if arguments.only in (None, name):
             print_table(rows())
 
 

@@ -19,7 +19,7 @@ from mmc_gpu._themes.model import GraphModel
 from mmc_gpu._themes.route import find_places, read_themes
 
 # The peak of each route, per point, as tracemalloc shows it on the CPU.
-PATCH_BYTES, PATH_BYTES = 600, 1500
+PATCH_BYTES, PATH_BYTES = 550, 1500
 # The share of a cloud that must be thin. Beyond three dimensions, the rest is other classes.
 IN_SPACE, IN_EMBEDDINGS = 0.5, 0.7
 CHARTED = 1000  # points that curved charts need; flats do better with fewer

@@ -1,4 +1,4 @@
-// How a program's phases are shared out among blocks. team.py does the same for the CPU.
+// How a program's phases are shared out among blocks. sharing.py does the same for the CPU.
 //
 // Phases are cut into chunks, which are numbered through the whole launch. A block draws the next number,
 // and starts on that chunk once all those of earlier phases are done. Only a running block can hold a

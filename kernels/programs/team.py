@@ -1,7 +1,7 @@
 """How a program's phases are shared out on the CPU. `Team` in language.cuh does the same for CUDA.
 
 Every call runs the program from its start, and passes over the phases that are not its own. So the code
-between phases may depend only on numbers and lengths, which do not change.
+between phases may depend only on lengths, and on numbers that no later phase changes.
 """
 
 from __future__ import annotations
