@@ -81,10 +81,11 @@ def _describe(own: Exact, fit: Fit) -> None:
 @routine
 def _average(mean: Exact, table: Records[Exact], rows: Array, start: int, stop: int) -> None:
     for at in range(start, stop):
-        mean.lines += table[rows[at]].lines / (stop - start)
+        own, share = table[rows[at]], 1 / (stop - start)
+        mean.lines += share * own.lines
         for a in range(len(mean.normals)):
             for b in range(len(mean.normals)):
-                mean.normals[a, b] += table[rows[at]].normals[a, b] * (1 / (stop - start))
+                mean.normals[a, b] += share * own.normals[a, b]
 
 
 def find_grain(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:

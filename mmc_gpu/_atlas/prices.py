@@ -61,8 +61,9 @@ def set_prices(team: Team, pyramid: Pyramid, parts: Parts, found: Findings, ball
 def _add_up(pairs: Array, base: int, rows: Array, start: int, stop: int) -> tuple[float, float]:
     first, second = 0.0, 0.0
     for at in range(start, stop):
-        if rows[at] >= 0:
-            first, second = first + pairs[base + rows[at], 0], second + pairs[base + rows[at], 1]
+        row = rows[at]
+        if row >= 0:
+            first, second = first + pairs[base + row, 0], second + pairs[base + row, 1]
     return first, second
 
 

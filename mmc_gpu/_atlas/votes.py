@@ -25,6 +25,7 @@ from mmc_gpu.kernels.programs import (
 )
 
 MOST_CANDIDATES, MOST_LANES = NEAR * (MOST_PARTS + 1), 4 * NEAR
+POINTS = -1  # as an octave
 
 
 class Votes(NamedTuple):
@@ -57,43 +58,19 @@ def vote(
 
 @program
 def _vote(team: Team, poll: _Poll, strays: Array, votes: Votes) -> None:
-    """The points are octave -1."""
     pyramid, keys, n, base = poll.pyramid, poll.keys, len(strays), len(poll.parts.labels)
-    for voter in items(team, len(keys) if threads() > 1 else base):
+    for voter in items(team, len(keys) if threads() > 1 else base):  # lanes bid against each other
         keys[voter] = NO_KEY
-    for octave in range(octave_count(pyramid) - 2, -2, -1):
-        first, count = span_of(pyramid, max(octave, 0))
-        rest, extras = extra_span(pyramid, poll.parts, max(octave, 0))
-        start, listed = n + first if octave >= 0 else 0, count if octave >= 0 else n
-        voters = listed + extras if octave >= 0 else n
+    for octave in range(octave_count(pyramid) - 2, POINTS - 1, -1):
+        voters = _count_voters(poll, octave)
         lanes, length = lanes_for(voters, MOST_LANES), run_for(voters, RUN)
         for item in items(team, (voters + length - 1) // length * lanes):
-            booth, seated, lane = blank(poll.like[0]), integers(BOOTH), item % lanes
-            rows, ranks = integers(MOST_CANDIDATES), integers(MOST_CANDIDATES)
-            at, stop = item // lanes * length, min(item // lanes * length + length, voters)
-            while at < stop:
-                cell, booth.count = -1, 0
-                while at < stop and booth.count < BOOTH:  # children of one cell
-                    voter = pyramid.children.members[start + at] if at < listed else rest + at - listed
-                    owner = (
-                        owner_of(pyramid, poll.parts.cells[voter]) if octave >= 0 else pyramid.owners[voter]
-                    )
-                    if cell >= 0 and owner != cell:
-                        break
-                    cell, seated[booth.count], at = owner, voter if octave >= 0 else base + voter, at + 1
-                    enter(booth, poll.means[voter] if octave >= 0 else pyramid.points[voter])
-                _decide(poll, booth, rows, ranks, pyramid.near[cell], lane, lanes)
-                for seat in range(booth.count):
-                    if lanes > 1:
-                        atomic_min(keys, seated[seat], booth.keys[seat])
-                    else:
-                        keys[seated[seat]] = booth.keys[seat]
+            start = item // lanes * length
+            _let_vote(poll, octave, start, min(start + length, voters), item % lanes, lanes)
     for point in items(team, n):
         choice = choice_of(keys[base + point])
-        votes.choices[point], strays[point] = (
-            choice,
-            stray_of(poll.ballot.fits, choice, pyramid.points[point]),
-        )
+        votes.choices[point] = choice
+        strays[point] = stray_of(poll.ballot.fits, choice, pyramid.points[point])
     # A point among strays lies on its fit by chance, as a leaf does in the plane of a roof.
     for point in items(team, n):
         is_speck = share_astray(pyramid.contacts[point], strays) > 0.5
@@ -108,24 +85,56 @@ def share_astray(contacts: Array, strays: Array) -> float:
     return count / (COVER - 1)
 
 
+@routine
+def _count_voters(poll: _Poll, octave: int) -> int:
+    if octave == POINTS:
+        return len(poll.pyramid.points)
+    _, cells = span_of(poll.pyramid, octave)
+    _, extras = extra_span(poll.pyramid, poll.parts, octave)
+    return cells + extras
+
+
+@inlined
+def _let_vote(poll: _Poll, octave: int, start: int, stop: int, lane: int, lanes: int) -> None:
+    """Some of an octave's voters: its cells in the order of their owners, and then its smaller parts."""
+    pyramid, is_part, n = poll.pyramid, octave != POINTS, len(poll.pyramid.points)
+    first, cells = span_of(pyramid, max(octave, 0))
+    rest, _ = extra_span(pyramid, poll.parts, max(octave, 0))
+    skipped, listed, at = n + first if is_part else 0, cells if is_part else n, start
+    booth, seated = blank(poll.like[0]), integers(BOOTH)
+    rows, ranks = integers(MOST_CANDIDATES), integers(MOST_CANDIDATES)
+    while at < stop:
+        cell, booth.count = -1, 0
+        while at < stop and booth.count < BOOTH:  # children of one cell
+            voter = pyramid.children.members[skipped + at] if at < listed else rest + at - listed
+            owner = owner_of(pyramid, poll.parts.cells[voter]) if is_part else pyramid.owners[voter]
+            if cell >= 0 and owner != cell:
+                break
+            seated[booth.count] = voter if is_part else len(poll.parts.labels) + voter
+            enter(booth, poll.means[voter] if is_part else pyramid.points[voter])
+            cell, at = owner, at + 1
+        _decide(poll, booth, rows, ranks, pyramid.near[cell], lane, lanes)
+        for seat in range(booth.count):
+            if lanes > 1:
+                atomic_min(poll.keys, seated[seat], booth.keys[seat])
+            else:
+                poll.keys[seated[seat]] = booth.keys[seat]
+
+
 @inlined
 def _decide(poll: _Poll, booth: Booth, rows: Array, ranks: Array, near: Array, lane: int, lanes: int) -> None:
     """The picks come first, since they mostly win. Lanes share out the near cells, and then their fits."""
-    step, shares, prices = min(lanes, NEAR), max(lanes // NEAR, 1), poll.ballot.prices
-    for turn in range(2):
-        count = 0
-        if turn == 0:
-            count = _list_picks(poll, rows, ranks, near, lane & step - 1, step)
-        else:
-            count = _list_fits(
-                poll, rows, ranks, near, lane & step - 1, step, dearest(booth), lane // NEAR, shares
-            )
-        for slot in range(lane // NEAR if turn == 0 else 0, count, shares if turn == 0 else 1):
-            offer(booth, poll.ballot.fits[rows[slot]], prices[rows[slot]], rows[slot], ranks[slot])
+    fits, prices, step = poll.ballot.fits, poll.ballot.prices, min(lanes, NEAR)
+    start, share, shares = lane % NEAR, lane // NEAR, max(lanes // NEAR, 1)
+    for slot in range(share, _list_picks(poll, rows, ranks, near, start, step), shares):
+        offer(booth, fits[rows[slot]], prices[rows[slot]], rows[slot], ranks[slot])
+    for slot in range(_list_fits(poll, rows, ranks, near, start, step, dearest(booth), share, shares)):
+        offer(booth, fits[rows[slot]], prices[rows[slot]], rows[slot], ranks[slot])
 
 
 @inlined
 def _list_picks(poll: _Poll, rows: Array, ranks: Array, near: Array, start: int, step: int) -> int:
+    """Each once. `seen` has a bit for the low digits of each, which spares most of the looking."""
     count, seen = 0, 0
     for at in range(start, NEAR, step):
         part, rank = near[at], at * MOST_PARTS
@@ -134,12 +143,8 @@ def _list_picks(poll: _Poll, rows: Array, ranks: Array, near: Array, start: int,
             rows[count], ranks[count], is_new = pick, rank, pick >= 0
             for slot in range(count if seen >> (pick & 31) & 1 else 0):
                 is_new = is_new and rows[slot] != pick
-            count, seen, rank, part = (
-                count + is_new,
-                seen | 1 << (pick & 31),
-                rank + 1,
-                poll.parts.following[part],
-            )
+            count, seen = count + is_new, seen | 1 << (pick & 31)
+            rank, part = rank + 1, poll.parts.following[part]
     return count
 
 
