@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from mmc_gpu import MultiManifoldClustering, datasets
+from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._objects.ground import Scan, find_ground
+from mmc_gpu._objects.plan import choose_cells
 from tests.objects.scenes import LANDFORMS, NOISE, UTM, box, flown, level, rolling, village
 
 
@@ -118,3 +121,19 @@ def test_where_there_is_no_up_the_attributes_say_why(name, d, metric, cause):
     assert not hasattr(model, name)
     with pytest.raises(AttributeError, match=cause):
         getattr(model, name)
+
+
+def test_wider_cells_and_borrowed_points_give_the_cpus_ground(backend):
+    X = flown(0, level, lambda x, y, rng: 0.6 * box(x, y, 0, 0, 0.4, 0.4), side=1.6, density=1000)[0] - UTM
+
+    def ground_on(backend):
+        xp = backend.xp
+        scan = Scan(xp.asarray(X), xp.zeros(len(X), xp.int32), xp.full(1, NOISE), borrowed=200)
+        side, cells = choose_cells(backend, scan.points)
+        found = find_ground(backend, scan, side, cells)
+        assert found.side > side
+        return backend.to_host(found.is_ground), backend.to_host(found.heights)
+
+    (is_ground, heights), expected = ground_on(backend), ground_on(CpuBackend())
+    assert np.array_equal(is_ground, expected[0]) and heights == pytest.approx(expected[1], abs=1e-9)
+    assert np.mean(is_ground == (X[:, 2] < 0.3)) > 0.99
