@@ -18,8 +18,6 @@ from sklearn.datasets import make_blobs
 
 from benchmarks import scans
 from mmc_gpu import MultiManifoldClustering, annular_graph, datasets, io
-from mmc_gpu._backends.cpu import CpuBackend
-from mmc_gpu._backends.lloyd import lloyd
 from mmc_gpu.kernels import launch
 from mmc_gpu.kernels.programs import on_cpu, on_cuda
 from mmc_gpu.kernels.programs.arguments import kind_of
@@ -118,8 +116,7 @@ def program_sources() -> dict[Callable[..., None], str]:
             np.random.default_rng(0).random((50, 2)), k_plus=9, k_minus=2, kappa=5, alpha=40, device="cpu"
         )
         X = topics(600, 14)
-        MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).cut(None)
-        lloyd(CpuBackend(), X.astype(float), X[None, :3].astype(float))
+        MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).spectrum(3)
     layouts = dict(call.args for call in reversed(compiled.call_args_list))
     return {each: on_cuda.kernel_source(each, kind_of(each, layout)) for each, layout in layouts.items()}
 

@@ -31,11 +31,6 @@ def my_rows(count: Count, width: int) -> range:
     return range(max((count[0] + width - 1) // width, 0), (count[1] + width - 1) // width)
 
 
-def serial_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """For items that depend on each other. The function gets the count as a plain number."""
-    return cached_jit(function)
-
-
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """For independent items. The function is called on several threads, and loops over `my_items(count)`."""
     compiled = cached_jit(function)

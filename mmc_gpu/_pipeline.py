@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from mmc_gpu._arrays.batches import require_memory
 from mmc_gpu._atlas.route import read_atlas, thin_dimension
-from mmc_gpu._backends import Array
 from mmc_gpu._cloud.graphs import checked_edges
 from mmc_gpu._cloud.prepare import Cloud
-from mmc_gpu._cloud.projection import LEVEL, MAX_AXES, leading_axes, probe, space_of
+from mmc_gpu._cloud.projection import LEVEL, MAX_AXES, leading_axes, space_of
 from mmc_gpu._cloud.validation import checked_weights
 from mmc_gpu._job import Job, Model
 from mmc_gpu._paths.graph import PathRule, annular_edges
@@ -33,7 +34,7 @@ def run(job: Job, cloud: Cloud) -> tuple[Cloud, Model]:
     with job.stage("prepare"):
         basis = leading_axes(job.backend, cloud)
     if job.options.affinity == "path":
-        sample = space_of(job.backend, cloud, basis, probe(cloud.points))
+        sample = space_of(job.backend, cloud, basis, is_probe=True)
         return cloud, _by_paths(job, cloud, thin_dimension(job, sample, IN_SPACE / 2))
 
     # The atlas goes first where its few axes hold the whole cloud, or where the options speak of it.
@@ -61,15 +62,15 @@ def run_on_graph(job: Job, X: Any, sample_weight: Any) -> tuple[Cloud, Model]:
     return cloud, GraphModel(graph, {"model": "precomputed"}, None, cloud.copies(backend), job.options)
 
 
-def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
+def _by_atlas(job: Job, cloud: Cloud, basis: np.ndarray | None) -> Model | None:
     """The cloud's curves and surfaces, or None if it is not made of those."""
-    backend, xp, options, d = job.backend, job.backend.xp, job.options, cloud.points.shape[1]
+    backend, options, d = job.backend, job.options, cloud.points.shape[1]
     axes, is_open = d if basis is None else basis.shape[1], options.n_clusters is None
     needed = IN_EMBEDDINGS if d > 3 else IN_SPACE
     is_told = options.dimensions is not None
     # Fitting all of an embedding would take longer than clustering it.
     if axes > 3 and not is_told:
-        sample = space_of(backend, cloud, basis, probe(cloud.points))
+        sample = space_of(backend, cloud, basis, is_probe=True)
         if not thin_dimension(job, sample, needed / 2):
             return None
     require_memory(backend, len(cloud.points), PATCH_BYTES * max(axes / 3, 1) ** 2)
@@ -78,10 +79,8 @@ def _by_atlas(job: Job, cloud: Cloud, basis: Array | None) -> Model | None:
     model = read_atlas(job, space, 0.0 if is_told or is_scan else needed)
     if not model and is_open and axes <= 2 and (axes < d or d == 1) and space.dropped <= LEVEL**2:
         # The cloud fills a line or a plane. Beside an empty axis, that is thin too.
-        basis = xp.ones((1, 1)) if basis is None else basis
-        model = read_atlas(
-            job, space_of(backend, cloud, xp.concatenate([basis, 0 * basis[:, :1]], axis=1)), needed
-        )
+        basis = np.ones((1, 1)) if basis is None else basis
+        model = read_atlas(job, space_of(backend, cloud, np.c_[basis, 0 * basis[:, 0]]), needed)
     return model
 
 

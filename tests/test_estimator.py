@@ -105,7 +105,7 @@ def test_the_four_published_stages_record_their_libraries(d):
         "neighbors": "faiss",
         "paths": "numba",
         "eigenvectors": "scipy",
-        "kmeans": "scikit-learn",
+        "kmeans": "mmc_gpu",
     }
 
 

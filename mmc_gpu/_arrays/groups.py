@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 from mmc_gpu._arrays.batches import batches
+from mmc_gpu._arrays.phases import shared_run, step_of
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels import groups
+from mmc_gpu.kernels.programs import Team, atomic_add, items, program
 
-LONGEST_RUN = (
-    1024  # items that one thread adds up; a group can hold most of a cloud, and then takes two steps
-)
+LONGEST_RUN = 1024  # items that one thread adds up; a longer group takes two steps
 
 
 class Groups:
@@ -32,7 +31,7 @@ class Groups:
         rows = xp.ascontiguousarray(values, dtype=xp.float64).reshape(
             len(values), math.prod(values.shape[1:])
         )
-        if self._has_long_group:
+        if len(order) > LONGEST_RUN:
             cuts = xp.sort(xp.concatenate([offsets, xp.arange(0, len(order), LONGEST_RUN)]))
             rows = self._sum_runs(cuts, order, rows)
             offsets, order = xp.searchsorted(cuts, offsets), xp.arange(len(rows), dtype=xp.int32)
@@ -42,17 +41,13 @@ class Groups:
         """Likewise, with 0 for an empty group."""
         return (self.sum(values).T / self.backend.xp.maximum(self.sizes, 1)).T
 
-    def centres(self, points: Array, weights: Array, totals: Array = None) -> Array:
-        """The weighted mean of each group's points, however wide they are. `totals` are the weights' sums."""
+    def centres(self, points: Array, weights: Array, masses: Array = None) -> Array:
+        """The weighted mean of each group's points, however wide they are. `masses` are the weights' sums."""
         centres = self.backend.xp.empty((self.count, points.shape[1]))
-        totals = self.sum(weights) if totals is None else totals
+        masses = self.sum(weights) if masses is None else masses
         for columns in batches(self.backend, points.shape[1], 16 * len(points)):
-            centres[:, columns] = self.sum(points[:, columns] * weights[:, None]) / totals[:, None]
+            centres[:, columns] = self.sum(points[:, columns] * weights[:, None]) / masses[:, None]
         return centres
-
-    @functools.cached_property
-    def _has_long_group(self) -> bool:
-        return len(self.order) > LONGEST_RUN and bool((self.sizes > LONGEST_RUN).any())
 
     def _sum_runs(self, offsets: Array, order: Array, rows: Array) -> Array:
         sums = self.backend.xp.empty((len(offsets) - 1, rows.shape[1]))
@@ -67,11 +62,35 @@ class Groups:
 
 
 def tally(backend: Backend, labels: Array, count: int) -> Array:
-    """How often each label occurs. CuPy's unweighted bincount keeps a histogram per block, too much here."""
-    xp = backend.xp
-    if not len(labels):
-        return xp.zeros(count)
-    return xp.bincount(labels, xp.ones(len(labels)), count)  # sums of ones are exact in any order
+    """How often each label occurs, as float64. Items labelled -1 are left out."""
+    return totals(backend, labels, None, count)
+
+
+def totals(backend: Backend, labels: Array, values: Array, count: int) -> Array:
+    """The sum of each label's values, none of which is negative. It is exact if they lie on a binary grid.
+
+    CuPy's `bincount` would wait for the device twice, and its sums of other floats would not repeat.
+    """
+    xp, sums = backend.xp, backend.xp.zeros(count)
+    given = (sums[:0], sums[:0]) if values is None else (values, values.sum(keepdims=True))
+    backend.run(_add_up, xp.ascontiguousarray(labels, xp.int32), *given, sums.view(xp.int64), sums)
+    return sums
+
+
+@program
+def _add_up(team: Team, labels: Array, values: Array, total: Array, steps: Array, sums: Array) -> None:
+    """With no values each item counts 1. Equal labels are mostly adjacent, and are then added at once."""
+    length = shared_run(len(labels))
+    for run in items(team, (len(labels) + length - 1) // length):
+        stop, so_far = min(run * length + length, len(labels)), 0
+        for at in range(run * length, stop):
+            so_far += int(values[at] / step_of(total)) if len(values) else 1
+            if at + 1 == stop or labels[at + 1] != labels[at]:
+                if labels[at] >= 0:
+                    atomic_add(steps, labels[at], so_far)
+                so_far = 0
+    for label in items(team, len(sums)):
+        sums[label] = steps[label] * (step_of(total) if len(values) else 1.0)
 
 
 def cheapest(backend: Backend, labels: Array, costs: Array, count: int) -> Array:
@@ -128,8 +147,10 @@ def renumber(backend: Backend, kept: Array) -> Array:
     return xp.where(kept, xp.cumsum(kept) - 1, -1).astype(xp.int32)
 
 
-def compact(backend: Backend, labels: Array, fewest: int = 1) -> tuple[int, Array]:
-    """How many labels have `fewest` items or more, and those numbered without gaps. The rest become -1."""
-    is_used = tally(backend, labels + 1, int(labels.max()) + 2) >= fewest
-    is_used[0] = False
-    return int(is_used.sum()), renumber(backend, is_used)[labels + 1]
+def compact(backend: Backend, labels: Array, fewest: int = 1, bound: int = 0) -> tuple[int, Array]:
+    """How many labels have `fewest` items or more, and those numbered without gaps. The rest become -1.
+
+    A `bound` is above all labels.
+    """
+    is_used = tally(backend, labels, (bound or int(labels.max()) + 1) + 1) >= fewest  # the last is for -1
+    return int(is_used.sum()), renumber(backend, is_used)[labels]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.components import join_edges
 from mmc_gpu._backends import Array, Backend
 
 
@@ -16,4 +16,4 @@ class MergeTree:
     def cut(self, backend: Backend, clusters: int) -> Array:
         """A label for each leaf: `clusters` of them, or more if the merges run out."""
         made = self.merges[: max(self.count - clusters, 0)]
-        return components(backend, self.count, made[:, 0], made[:, 1])[1]
+        return join_edges(backend, self.count, made[:, 0], made[:, 1]).labels

@@ -20,7 +20,7 @@ from mmc_gpu.kernels.programs import (
 )
 
 RUN = 64  # elements that one item walks through
-SHORT_RUN = 8  # the least, where all items add to the same few numbers
+SHORT_RUN = 8
 NO_KEY = 2**63 - 1
 LOW = 2**32 - 1  # the half of a key that names an item
 GOLDEN = 2654435761  # 2^32 over the golden ratio: its multiples spread evenly
@@ -46,9 +46,21 @@ def key_of(cost: float, item: int) -> int:
 
 
 @routine
+def step_of(total: Array) -> float:
+    """A power of two in whose steps numbers that add up to `total[0]` fit an integer."""
+    return from_bits((max(bits(total[0]) >> 52, 58) - 57) << 52)
+
+
+@routine
 def run_for(count: int, most: int) -> int:
     """The elements that one item should take. Runs save work, but few of them would leave a GPU idle."""
     return min(max(count // threads(), 1), most)
+
+
+@routine
+def shared_run(count: int) -> int:
+    """The same where all items add to the same few numbers."""
+    return max(run_for(count, RUN), SHORT_RUN)
 
 
 @routine
@@ -91,7 +103,7 @@ def accumulate(team: Team, counts: Array) -> None:
 def count_labels(team: Team, labels: Array, counts: Array) -> None:
     """Labels of -1 are left out. Equal labels are mostly adjacent, and are then added at once."""
     fill(team, counts, 0)
-    length = max(run_for(len(labels), RUN), SHORT_RUN)
+    length = shared_run(len(labels))
     for run in items(team, (len(labels) + length - 1) // length):
         start, stop = run * length, min(run * length + length, len(labels))
         for at in range(run * length + 1, stop + 1):

@@ -26,6 +26,8 @@ class Table:
 
     @classmethod
     def concatenate(cls, backend: Backend, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(
             *(

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mmc_gpu._arrays.pairs import Pairs
-from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, RUN, SHORT_RUN, claim, key_of, run_for, scatter
+from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, RUN, claim, key_of, scatter, shared_run
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.charts import extend
@@ -109,7 +109,7 @@ def _enter(
             this, that = nodes.fits[first], nodes.fits[second]
             weight = _weight(this, that, _gap(this, that) ** 2 if this.dimension == 1 else math.inf)
             _enter_link(nodes.fits, first, second, weight, NO_KEY, table)
-    length = max(run_for(len(rows), RUN), SHORT_RUN)
+    length = shared_run(len(rows))
     for run in items(team, (len(rows) + length - 1) // length if len(contacts) else 0):
         slots, count = integers(RUN), 0
         for slot in range(run * length, min(run * length + length, len(rows))):

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import RUN, SHORT_RUN, run_for
+from mmc_gpu._arrays.phases import shared_run
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import MAX_DIMENSION
 from mmc_gpu._atlas.costs import Fit, Scope
@@ -94,7 +94,7 @@ def _summary(
 def _summarize(
     team: Team, fits: Records[Fit], votes: Votes, thickest: float, counts: Array, sample: Array, shares: Array
 ) -> None:
-    length = max(run_for(len(votes.choices), RUN), SHORT_RUN)
+    length = shared_run(len(votes.choices))
     for run in items(team, (len(votes.choices) + length - 1) // length):
         found = integers(KINDS)
         for point in range(run * length, min(run * length + length, len(votes.choices))):

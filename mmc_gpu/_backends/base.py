@@ -52,4 +52,4 @@ class Backend(Protocol):
         """Iterate towards the lowest eigenvalues and vectors. The caller checks the residuals."""
 
     def kmeans(self, rows: Array, starts: Array) -> Array:
-        """Run k-means from each set of centres in `starts` (r, k, d), and return int32 labels (r, n)."""
+        """Run k-means from each set of centres in `starts` (r, k, d), and return the best int32 labels."""

@@ -1,23 +1,23 @@
-"""The CPU back end: NumPy, SciPy, scikit-learn and the Numba kernels."""
+"""The CPU back end: NumPy, SciPy and the Numba kernels."""
 
 from __future__ import annotations
 
-import functools
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from threadpoolctl import ThreadpoolController
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
+from mmc_gpu._backends.lloyd import Pace, lloyd
 from mmc_gpu._backends.memory import host_memory
 from mmc_gpu.kernels._kernel import share_out
-from mmc_gpu.kernels._threads import renew_after_fork, thread_limit
+from mmc_gpu.kernels._threads import thread_limit
 from mmc_gpu.kernels.programs import on_cpu
+
+PACE = Pace(stint=1, entries=2**17)  # a product stays in the cache
 
 
 class CpuBackend:
@@ -74,34 +74,10 @@ class CpuBackend:
         return lobpcg(operator, start, M=preconditioner, tol=tolerance, maxiter=iterations, largest=False)
 
     def kmeans(self, rows: Array, starts: Array) -> Array:
-        from sklearn.cluster import KMeans
-
-        self.libraries["kmeans"] = "scikit-learn"
-        # Threads would add up the centres in the order they finish. The caller fills empty clusters.
-        with (
-            _kmeans_turn(),
-            _openmp().limit(limits=1),
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-        ):
-            fits = (KMeans(len(centres), init=centres, n_init=1).fit(rows) for centres in starts)
-            return np.array([fit.labels_ for fit in fits], np.int32)
+        self.libraries["kmeans"] = "mmc_gpu"
+        return lloyd(self, rows, starts, PACE)
 
 
 def _ignore_own_warnings() -> None:
     """A lasting filter for this module alone: `catch_warnings` would leave a wide one if threads overlap."""
     warnings.filterwarnings("ignore", category=UserWarning, module=__name__)
-
-
-@functools.cache
-def _kmeans_turn() -> threading.Lock:
-    """The filters for warnings belong to the process. Overlapping changes would leave one for good."""
-    return threading.Lock()
-
-
-renew_after_fork(_kmeans_turn)
-
-
-@functools.cache
-def _openmp() -> ThreadpoolController:
-    """Made once and late: it scans the loaded libraries, and scikit-learn's must be among them."""
-    return ThreadpoolController().select(user_api="openmp")

@@ -17,13 +17,14 @@ import numpy as np
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
-from mmc_gpu._backends.lloyd import lloyd, tolerance_for
+from mmc_gpu._backends.lloyd import Pace, lloyd, tolerance_for
 from mmc_gpu._backends.notice import announce_if_slow
 from mmc_gpu.kernels._cache import can_write, spare_folder
 from mmc_gpu.kernels.launch import FOLDER, launch
 from mmc_gpu.kernels.programs.on_cuda import Launcher
 
 GIB = 2**30
+PACE = Pace(stint=12, entries=2**26)  # a look at the result costs a wait
 # cupyx shows either as a missing block or as a result that is not finite.
 _BREAKDOWN = "LOBPCG broke down: its vectors are linearly dependent, or not finite."
 
@@ -157,15 +158,15 @@ class CudaBackend:
 
     def kmeans(self, rows: Array, starts: Array) -> Array:
         KMeans = _cuml_kmeans(self.xp) if len(starts) == 1 else None  # it takes one start at a time
-        self.libraries["kmeans"] = "cuml" if KMeans else "cupy"
+        self.libraries["kmeans"] = "cuml" if KMeans else "mmc_gpu"
         if KMeans is None:
-            return lloyd(self, rows, starts)
+            return lloyd(self, rows, starts, PACE)
         rows, centres = self.xp.ascontiguousarray(rows), starts[0]
         # Its tolerance is absolute, where scikit-learn's grows with the variance.
-        settings = {"n_init": 1, "tol": tolerance_for(rows), "random_state": 0, "output_type": "cupy"}
+        settings = {"n_init": 1, "tol": tolerance_for(rows).item(), "random_state": 0, "output_type": "cupy"}
         model = KMeans(n_clusters=len(centres), init=centres, **settings)
         self.synchronize()  # cuML works on a stream of its own, and waits for it before returning
-        return _on_thread_of(self.xp, lambda: model.fit(rows).labels_).astype(np.int32)[None]
+        return _on_thread_of(self.xp, lambda: model.fit(rows).labels_).astype(np.int32)
 
 
 def _on_thread_of(cupy: Any, work: Callable[[], Array]) -> Array:

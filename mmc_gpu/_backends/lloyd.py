@@ -1,92 +1,127 @@
-"""Lloyd's k-means iterations, for several starts at once or for a GPU without cuML."""
+"""Lloyd's k-means iterations, for several starts at once."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
+from mmc_gpu._arrays.phases import step_of
 from mmc_gpu._backends.base import Array, Backend
-from mmc_gpu.kernels.programs import Team, atomic_add, items, mark, program, routine, width
+from mmc_gpu.kernels.programs import Team, atomic_add, atomic_max, items, mark, program, routine, width
 
-# The stopping rule of scikit-learn, which serves the CPU back end.
+# The stopping rule of scikit-learn.
 MAX_ITERATIONS = 300
 RELATIVE_SHIFT = 1e-4
-BLOCK_ENTRIES = 2**26  # of one centres-by-rows product
+SETTLED, LAST_ROUND, MOVING = range(3)
+HALF_NORM, SHIFT, GAIN = range(3)
+
+
+class Pace(NamedTuple):
+    """What suits a processor. No result depends on it."""
+
+    stint: int  # iterations between looks at whether all runs have settled
+    entries: int  # of one centres-by-rows product
 
 
 class _Runs(NamedTuple):
-    step: float  # of the sums, which are integers so that they repeat bit for bit
+    bound: Array  # on the sums, which are integers so that they repeat bit for bit
+    tolerance: Array
     centres: Array  # (r * k, d)
-    half_norms: Array
-    sums: Array  # of each centre's rows, and then their number
-    shifts: Array
-    is_moving: Array  # for each run, and then whether any is
+    notes: Array  # on each: half its squared length, its squared shift, and the squares that it explains
+    sums: Array  # of its rows, and then their number
+    states: Array  # of each run, and then the highest of those
+    gains: Array  # of each run
 
 
-def tolerance_for(rows: Array) -> float:
-    """The summed squared shift of the centres at which they have settled."""
-    return RELATIVE_SHIFT * float(rows.var(axis=0).mean())
+def tolerance_for(rows: Array) -> Array:
+    """The summed squared shift of the centres at which they have settled, as an array of one."""
+    return rows.var(axis=0).mean(keepdims=True) * RELATIVE_SHIFT
 
 
-def lloyd(backend: Backend, rows: Array, starts: Array) -> Array:
-    """The int32 labels (r, n) that k-means reaches from `starts` (r, k, d). A centre with no row stays."""
-    xp, mean, (count, k, d) = backend.xp, rows.mean(axis=0), starts.shape
+def lloyd(backend: Backend, rows: Array, starts: Array, pace: Pace) -> Array:
+    """The int32 labels of least inertia that k-means reaches from `starts` (r, k, d)."""
+    xp, mean, (count, k, d), n = backend.xp, rows.mean(axis=0), starts.shape, len(rows)
     # The expanded distance cancels far from the origin.
-    rows, centres = (xp.ascontiguousarray(each - mean) for each in (rows, starts.reshape(-1, d)))
-    step = 2.0 ** (math.frexp(float(xp.abs(rows).max()) * len(rows))[1] - 61)
-    notes = xp.zeros((count * k, d + 1), xp.int64), xp.empty(count * k), xp.ones(count + 1, xp.int32)
-    runs = _Runs(step, centres, xp.square(centres).sum(axis=1) / 2, *notes)
-    labels, block = xp.full((count, len(rows)), -1, xp.int32), max(1, BLOCK_ENTRIES // len(centres))
-    tolerance = tolerance_for(rows)
-    for _ in range(MAX_ITERATIONS):
-        for start in range(0, len(rows), block):
-            backend.run(_assign, runs, rows, start, centres @ rows[start : start + block].T, labels)
-        if not runs.is_moving[count]:
-            break
-        backend.run(_move, runs, tolerance)
-    return labels
+    rows, starts = (xp.ascontiguousarray(each) - mean for each in (rows, starts))
+    bound, tolerance = xp.abs(rows).max()[None] * n, tolerance_for(rows)
+    labels, gains = xp.empty((count, n), xp.int32), xp.empty(count)
+
+    def settle(some: slice) -> None:
+        centres, states = starts[some].reshape(-1, d), xp.full(some.stop - some.start + 1, MOVING, xp.int32)
+        tables = xp.empty((len(centres), 3)), xp.zeros((len(centres), d + 1), xp.int64)
+        runs, block = (
+            _Runs(bound, tolerance, centres, *tables, states, gains[some]),
+            pace.entries // len(centres) + 1,
+        )
+        for turn in range(MAX_ITERATIONS):
+            for start in range(0, n, block):
+                products = centres @ rows[start : start + block].T
+                backend.run(_iterate, runs, rows, start, products, turn == 0, labels[some])
+            if (turn + 1) % pace.stint == 0 and int(states[-1]) == SETTLED:
+                break
+
+    backend.share_rows(settle, count, pace.entries // (k * n) + 1)
+    return labels[gains.argmax()[None]][0] if count > 1 else labels[0]
 
 
 @program
-def _assign(team: Team, runs: _Runs, rows: Array, start: int, products: Array, labels: Array) -> None:
+def _iterate(
+    team: Team, runs: _Runs, rows: Array, start: int, products: Array, is_first: bool, labels: Array
+) -> None:
+    """Assign a block of the rows, and after the last block move the centres."""
     k = len(products) // len(labels)
+    for centre in items(team, len(products) if is_first and start == 0 else 0):
+        _measure(runs, centre)
     for item in items(team, len(labels) * width(products)):
         run, column, best, lowest = item // width(products), item % width(products), 0, math.inf
+        if runs.states[run] == SETTLED:
+            continue
         for centre in range(k):
-            score = runs.half_norms[run * k + centre] - products[run * k + centre, column]
+            score = runs.notes[run * k + centre, HALF_NORM] - products[run * k + centre, column]
             if score < lowest:
                 best, lowest = centre, score
-        last, labels[run, start + column] = labels[run, start + column], best
+        last, labels[run, start + column] = -1 if is_first else labels[run, start + column], best
         if last != best:
             _add(runs, run * k + best, rows[start + column], 1)
             if last >= 0:
                 _add(runs, run * k + last, rows[start + column], -1)
+    if start + width(products) == len(rows):
+        _move(team, runs)
+
+
+@routine
+def _measure(runs: _Runs, centre: int) -> None:
+    squares = 0.0
+    for axis in range(width(runs.centres)):
+        squares += runs.centres[centre, axis] ** 2
+    runs.notes[centre, HALF_NORM] = squares / 2
 
 
 @routine
 def _add(runs: _Runs, centre: int, row: Array, sign: int) -> None:
+    scale = 1 / step_of(runs.bound)
     for axis in range(len(row) + 1):
-        atomic_add(runs.sums[centre], axis, sign * (int(row[axis] / runs.step) if axis < len(row) else 1))
+        atomic_add(runs.sums[centre], axis, sign * (int(row[axis] * scale) if axis < len(row) else 1))
 
 
-@program
-def _move(team: Team, runs: _Runs, tolerance: float) -> None:
-    count, d = len(runs.is_moving) - 1, width(runs.centres)
+@routine
+def _move(team: Team, runs: _Runs) -> None:
+    """A centre with no row stays."""
+    count, d = len(runs.gains), width(runs.centres)
     k = len(runs.centres) // count
     for centre in items(team, len(runs.centres)):
-        runs.shifts[centre] = 0.0
-        mark(runs.is_moving, count, 0)
-        if runs.is_moving[centre // k] > 0 and runs.sums[centre, d] > 0:
-            runs.half_norms[centre] = 0.0
-            for axis in range(d):
-                mean = runs.sums[centre, axis] * runs.step / runs.sums[centre, d]
-                runs.shifts[centre] += (mean - runs.centres[centre, axis]) ** 2
-                runs.centres[centre, axis] = mean
-                runs.half_norms[centre] += mean**2 / 2
+        size, shift = runs.sums[centre, d], 0.0
+        mark(runs.states, count, SETTLED)
+        for axis in range(d if size > 0 and runs.states[centre // k] != SETTLED else 0):
+            mean = runs.sums[centre, axis] * step_of(runs.bound) / size
+            shift, runs.centres[centre, axis] = shift + (mean - runs.centres[centre, axis]) ** 2, mean
+        _measure(runs, centre)
+        runs.notes[centre, SHIFT], runs.notes[centre, GAIN] = shift, size * runs.notes[centre, HALF_NORM]
     for run in items(team, count):
-        shift = 0.0
-        for centre in range(run * k, run * k + k):
-            shift += runs.shifts[centre]
-        runs.is_moving[run] = shift > tolerance
-        if shift > tolerance:
-            mark(runs.is_moving, count, 1)
+        shifts, gain = 0.0, 0.0
+        for own in range(run * k, run * k + k):
+            shifts, gain = shifts + runs.notes[own, SHIFT], gain + runs.notes[own, GAIN]
+        if runs.states[run] != MOVING or not shifts > runs.tolerance[0]:
+            runs.states[run] = max(runs.states[run] - 1, SETTLED)
+        runs.gains[run] = gain
+        atomic_max(runs.states, count, runs.states[run])

@@ -38,15 +38,15 @@ def merge_copies(
         originals = cheapest(backend, places, costs, count)
         is_kept = originals[places] == xp.arange(len(ids))
         numbers = renumber(backend, is_kept)
-        cloud = cloud.with_points(is_kept, numbers[originals[places]])
+        cloud = cloud.with_points(backend, is_kept, numbers[originals[places]])
         lists = _mend(backend, cloud.points, numbers[ids[is_kept]], squared[is_kept], method)
     return cloud, lists
 
 
-def _limit(backend: Backend, squared: Array, rank: int) -> float:
+def _limit(backend: Backend, squared: Array, rank: int) -> Array:
     """The squared distance of copies. In few dimensions, where radii grow fast, close pairs are common."""
-    inner, outer = (float(backend.xp.median(squared[:, at])) for at in (rank - 1, -1))
-    return inner * min(NEAR**2, (inner / (outer + 1e-300)) ** RARITY)
+    inner, outer = (backend.xp.median(squared[:, at]) for at in (rank - 1, -1))
+    return inner * backend.xp.minimum((inner / (outer + 1e-37)) ** RARITY, NEAR**2)
 
 
 def _mend(backend: Backend, points: Array, ids: Array, squared: Array, method: str) -> Lists:

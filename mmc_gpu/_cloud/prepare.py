@@ -58,10 +58,15 @@ class Cloud:
             return tally(backend, self.inverse, len(self.points))
         return Groups(backend, self.inverse, len(self.points)).sum(self.weights)
 
-    def with_points(self, is_kept: Array, hosts: Array) -> Cloud:
+    def with_points(self, backend: Backend, is_kept: Array, hosts: Array) -> Cloud:
         """Only these points. `hosts` has the one among them that each old point becomes."""
+        points, rows = self.points[is_kept], self.rows[is_kept]
         return replace(
-            self, points=self.points[is_kept], inverse=hosts[self.inverse], rows=self.rows[is_kept]
+            self,
+            points=points,
+            inverse=hosts[self.inverse],
+            rows=rows,
+            sample=backend.to_host(_sample(points)),
         )
 
     def transform(self, backend: Backend, X: Any) -> Array:
@@ -85,8 +90,7 @@ def prepare(backend: Backend, X: Any, metric: str = "euclidean") -> Cloud:
     if X.shape[1] <= MAX_SPATIAL_DIM:
         order, is_new, count = order_with_duplicates(backend, _coordinates(backend, X, metric))
     else:
-        order, is_new = _order_by_projection(backend, X, metric)
-        count = int(is_new.sum())
+        order, is_new, count = _order_by_projection(backend, X, metric)
     (inverse, distinct), places = xp.empty((2, len(X)), xp.int32), xp.empty(len(X), xp.int32)
     backend.run(_number, order, is_new, places, inverse, distinct)
     distinct = distinct[:count]
@@ -197,8 +201,8 @@ def _gather(X: Array, rows: Array) -> Array:
     return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]  # `take` is faster, but copies a view
 
 
-def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array, Array]:
-    """Sort rows along a fixed generic direction, which brings duplicates together, and mark the new ones."""
+def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array, Array, int]:
+    """Sort rows along a generic direction, which brings duplicates together. Mark and count the new ones."""
     xp = backend.xp
     n, dim = X.shape
     frame = _centre_and_scale(backend, _sample(X), metric)[:2]
@@ -214,4 +218,4 @@ def _order_by_projection(backend: Backend, X: Array, metric: str) -> tuple[Array
     for batch in batches(backend, len(tied), 64 * dim):
         this, last = (_normalized(backend, X, metric, *frame, order[tied[batch] - back]) for back in (0, 1))
         is_new[tied[batch]] = (this != last).any(axis=1)
-    return order, is_new
+    return order, is_new, int(is_new.sum()) if len(tied) else n

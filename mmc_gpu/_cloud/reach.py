@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.components import join_edges
 from mmc_gpu._backends import Array, Backend
 
 FAR = 2.0  # radii of the neighbourhoods there
@@ -50,4 +50,4 @@ def islands(backend: Backend, ids: Array, squared: Array) -> Array:
     """Label the parts of the cloud that gaps set apart, from each point's list of nearest others."""
     close = squared[:, ids.shape[1] // 4]
     heads, ranks = backend.xp.nonzero(squared <= GAP**2 * backend.xp.minimum(close[:, None], close[ids]))
-    return components(backend, len(ids), heads, ids[heads, ranks])[1]
+    return join_edges(backend, len(ids), heads, ids[heads, ranks]).labels

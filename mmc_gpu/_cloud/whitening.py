@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu._cloud.prepare import SAMPLE
+from mmc_gpu._cloud.prepare import Cloud
 
 AXES = 80  # but at most half of all, since the last hold only noise
 FEWEST_AXES = 25
@@ -24,13 +24,13 @@ class Whitening:
     matrix: Array  # (d, AXES)
 
     @classmethod
-    def of(cls, backend: Backend, points: Array, leading: Array) -> Whitening | None:
-        """Given the points' leading axes. None if those do not dominate, or if there are too few others."""
+    def of(cls, backend: Backend, cloud: Cloud, leading: np.ndarray) -> Whitening | None:
+        """Given the cloud's leading axes. None if those do not dominate, or if there are too few others."""
+        points, sample = cloud.points, cloud.sample.astype(np.float64)
         if (count := min(AXES, min(points.shape) // 2)) < FEWEST_AXES:
             return None
-        sample = backend.to_host(points[:: -(-len(points) // SAMPLE)]).astype(np.float64)
         sample -= (centre := sample.mean(axis=0))
-        if ((sample @ backend.to_host(leading)[:, :FEW]) ** 2).sum() < MOSTLY * (sample**2).sum():
+        if ((sample @ leading[:, :FEW]) ** 2).sum() < MOSTLY * (sample**2).sum():
             return None
         _, spreads, axes = randomized_svd(sample, count, random_state=0)
         if spreads[-1] < np.finfo(np.float32).eps ** 0.5 * spreads[0]:  # rounding would have a say

@@ -18,6 +18,7 @@ from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
 from mmc_gpu._search.screen import ScreenedIndex
 from mmc_gpu._search.sweep import SweepIndex
 from mmc_gpu._search.tree import TreeIndex
+from mmc_gpu.kernels.programs import Team, items, program, width
 
 __all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
 
@@ -102,13 +103,16 @@ def self_first(backend: Backend, own_ids: Array, ids: Array, squared: Array) -> 
 
     A duplicate can come before it, and an approximate index can miss it, in which case the last is dropped.
     """
-    xp = backend.xp
-    rows = xp.flatnonzero(ids[:, 0] != own_ids)
-    if len(rows):
-        others = xp.argsort((ids[rows] == own_ids[rows, None]).astype(xp.int32), axis=1, kind="stable")[
-            :, :-1
-        ]
-        ids[rows, 1:] = xp.take_along_axis(ids[rows], others, axis=1)
-        squared[rows, 1:] = xp.take_along_axis(squared[rows], others, axis=1)
-        ids[rows, 0], squared[rows, 0] = own_ids[rows], 0
+    backend.run(_put_first, own_ids, ids, squared)
     return ids, squared
+
+
+@program
+def _put_first(team: Team, own_ids: Array, ids: Array, squared: Array) -> None:
+    for row in items(team, len(ids)):
+        place = 0
+        while place + 1 < width(ids) and ids[row, place] != own_ids[row]:
+            place += 1
+        for at in range(place, 0, -1):
+            ids[row, at], squared[row, at] = ids[row, at - 1], squared[row, at - 1]
+        ids[row, 0], squared[row, 0] = own_ids[row], 0.0

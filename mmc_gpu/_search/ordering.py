@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mmc_gpu._arrays.phases import NO_KEY, RUN, SHORT_RUN, from_sortable, run_for, sortable
+from mmc_gpu._arrays.phases import NO_KEY, from_sortable, shared_run, sortable
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Team,
@@ -79,7 +79,7 @@ def _encode(
     dim = width(points)
     for wall in items(team, len(lower)):
         lower[wall], upper[wall] = NO_KEY, -NO_KEY
-    length = max(run_for(len(points), RUN), SHORT_RUN)
+    length = shared_run(len(points))
     for run in items(team, (len(points) + length - 1) // length):
         start, stop = run * length, min(run * length + length, len(points))
         for at in range(run * length + 1, stop + 1):

@@ -22,7 +22,9 @@ def find_offsets(
     backend.run(
         _measure, model.atlas.fits, model.votes.choices, tiles, homes, space.points, distances, normals
     )
-    return distances[space.rows], (normals if space.basis is None else normals @ space.basis.T)[space.rows]
+    return distances[space.rows], (
+        normals if space.basis is None else normals @ backend.xp.asarray(space.basis.T)
+    )[space.rows]
 
 
 @program

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from mmc_gpu._arrays.groups import count_pairs
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._options import Options
 from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.affinity import graph_of_points
 from mmc_gpu._spectral.eigen import node_mass
+from mmc_gpu._spectral.filtering import filtered_modes
 from mmc_gpu._spectral.hierarchy import merge
 from mmc_gpu._spectral.kmeans import kmeans, means, nearest
-from mmc_gpu._spectral.partition import Network, coarsen, refine
-from mmc_gpu._spectral.spectral import DEBRIS, label_core, modes
+from mmc_gpu._spectral.partition import Network, Parts, coarsen, refine
+from mmc_gpu._spectral.spectral import DEBRIS, Core, label_core, modes
 
 MOST_NODES = 100_000  # larger graphs are coarsened first, which is much quicker and a little less accurate
 MOST_ENTRIES = 6_000_000  # of the block of eigenvectors; many clusters get fewer nodes each
@@ -22,9 +25,7 @@ EXTRA_VECTORS = 6  # a long cluster spends several vectors on its own length
 DIFFUSION = 0.75  # the walk's time, in units of the relaxation time of the first vector past the count
 CLEARLY_CHEAPER = 0.45  # cuts of real data vary twofold among equally good partitions
 SMALLEST_RIVAL = 0.05  # share of an average cluster; cutting off specks is cheap and proves nothing
-STRAIGHT_ALLOWANCE = (
-    2.5  # a border that winds through chance gaps is up to this much cheaper than the true one
-)
+STRAIGHT_ALLOWANCE = 2.5  # a border that winds through chance gaps is up to this much cheaper than the true
 
 
 def cut_labels(
@@ -32,13 +33,12 @@ def cut_labels(
 ) -> Array:
     """Exactly `count` labels. Components share one only when they outnumber them. `points` may be None."""
 
-    def split(core: Sparse, nodes: Array) -> Array:
-        found, piece = weighted.pieces(backend, core)
-        if found == count:
-            return piece
-        whole = Network(backend, core, node_mass(backend, core, laplacian), seed)
-        labels = _partition(whole, count)
-        return labels if points is None else _straighten(whole, labels, count, points[nodes], piece)
+    def split(core: Core) -> Array:
+        if core.found == count:
+            return core.piece
+        whole = Network(backend, core.graph, node_mass(backend, core.graph, laplacian), seed)
+        labels = _partition(whole, count, core.piece if core.found > 1 else None)
+        return labels if points is None else _straighten(whole, labels, count, points[core.nodes], core.piece)
 
     # Without points, nothing has tied the specks to their surroundings.
     return label_core(
@@ -52,73 +52,69 @@ def cut_points(backend: Backend, points: Array, count: int, options: Options) ->
     return cut_labels(backend, graph, points, count, options.laplacian, options.seed)
 
 
-def _partition(network: Network, count: int) -> Array:
-    """Solve on a coarse copy of the graph, and refine the borders on the way back."""
+def _partition(network: Network, count: int, piece: Array) -> Array:
+    """Solve on a coarse copy of the graph, and refine the borders on the way back. One `piece` is None."""
     if count > MOST_CLUSTERS:
         return refine(network, merge(network, count), count)
     if step := coarsen(network, min(MOST_NODES, MOST_ENTRIES // (2 * count))):
         coarse, parts = step
         if len(coarse) >= count:
-            return refine(network, _partition(coarse, count)[parts], count)
+            piece = None if piece is None else weighted.pieces(network.backend, coarse.graph)[1]
+            return refine(network, _partition(coarse, count, piece)[parts], count)
     if len(network) == count:
         return network.backend.xp.arange(count, dtype="int32")
-    _, piece = weighted.pieces(network.backend, network.graph)
-    first, *others = (_settle(network, labels, count, piece) for labels in _proposals(network, count))
-    least = SMALLEST_RIVAL * len(network) / count
-    rivals = [labels for labels in others if int(network.backend.xp.bincount(labels).min()) >= least]
-    costs = [
-        CLEARLY_CHEAPER * _cost(network, first, count),
-        *(_cost(network, rival, count) for rival in rivals),
-    ]
-    return [first, *rivals][costs.index(min(costs))]
+    rivals = [_settle(network, *proposal, count, piece) for proposal in _proposals(network, count)]
+    rivals.append(merge(network, count))
+    parts = network.measure(rivals, count)
+    costs = _costs(parts)
+    costs[1:][parts.sizes[1:].min(axis=1) < SMALLEST_RIVAL * len(network) / count] = np.inf
+    costs[0] *= CLEARLY_CHEAPER
+    return rivals[costs.argmin()]
 
 
-def _proposals(network: Network, count: int) -> Iterator[Array]:
-    """Partitions into `count` parts or more, the most trusted first."""
+def _proposals(network: Network, count: int) -> Iterator[tuple[Array, int]]:
+    """Partitions and their numbers of parts, which are `count` or more. The most trusted is first."""
     backend, xp, seed = network.backend, network.backend.xp, network.seed
     width = min(len(network), count + max(count, EXTRA_VECTORS))
-    values, vectors = modes(backend, network.graph, network.mass, width, seed)
+    values, vectors = filtered_modes(network, width) or modes(
+        backend, network.graph, network.mass, width, seed
+    )
     # Where a short random walk from each node ends. Fading the vectors out, in place of stopping at
     # `count`, keeps tight little groups from crowding out the classes.
     walks = (vectors * xp.exp(-DIFFUSION * values / xp.maximum(values[count], 1e-300)))[:, : 2 * count]
-    yield kmeans(backend, _directions(backend, walks), count, seed)
-    yield kmeans(
-        backend, vectors[:, :count], count, seed, restarts=2
-    )  # finds a small cluster among large ones
-    yield kmeans(
-        backend, _directions(backend, vectors), width, seed, restarts=1
-    )  # these two follow long ones
-    yield xp.arange(len(network), dtype=xp.int32)
+    yield kmeans(backend, _directions(backend, walks), count, seed), count
+    # The next finds a small cluster among large ones. The last follows long ones, as does the tree.
+    yield kmeans(backend, vectors[:, :count], count, seed, restarts=2), count
+    yield kmeans(backend, _directions(backend, vectors), width, seed, restarts=1), width
 
 
 def _directions(backend: Backend, rows: Array) -> Array:
     return rows / backend.xp.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def _settle(network: Network, labels: Array, count: int, piece: Array) -> Array:
+def _settle(network: Network, labels: Array, found: int, count: int, piece: Array) -> Array:
     """Divide the parts that span components, then merge down to `count`."""
-    _, _, sizes, parts = count_pairs(network.backend, labels, piece)
-    parts = parts.astype(network.backend.xp.int32)
-    return merge(network.contract(parts, len(sizes)), count)[parts]
+    if piece is not None:
+        _, _, sizes, labels = count_pairs(network.backend, labels, piece)
+        labels, found = labels.astype("int32"), len(sizes)
+    return labels if found == count else merge(network.contract(labels, found), count)[labels]
 
 
-def _cost(network: Network, labels: Array, count: int) -> float:
+def _costs(parts: Parts) -> np.ndarray:
     """The normalised cut, but with the mean cut for every part, so that a sealed speck is no bargain."""
-    parts = network.contract(labels, count)
-    return float(parts.degrees().mean() * (1 / parts.mass).sum())
+    return parts.cuts.mean(axis=1) * (1 / parts.masses).sum(axis=1)
 
 
 def _straighten(network: Network, labels: Array, count: int, points: Array, piece: Array) -> Array:
     """Label by the nearest mean unless the graph objects, which is best for round clusters that overlap."""
     backend, xp = network.backend, network.backend.xp
-    straight = labels
+    rounds, home = [labels], xp.empty(count, dtype=piece.dtype)
+    home[labels] = piece
     for _ in range(2):
-        centres = means(backend, points, straight, count).astype(points.dtype)
-        straight, _ = nearest(backend, centres, points, "exact")
-        home = xp.empty(count, dtype=piece.dtype)
-        home[labels] = piece
-        straight = xp.where(home[straight] == piece, straight, labels)
-        if not bool(xp.bincount(straight, minlength=count).all()):
-            return labels
-    allowed = STRAIGHT_ALLOWANCE * _cost(network, labels, count)
-    return straight if _cost(network, straight, count) < allowed else labels
+        centres = means(backend, points, rounds[-1], count).astype(points.dtype)
+        closest, _ = nearest(backend, centres, points, "exact")
+        rounds.append(xp.where(home[closest] == piece, closest, labels))
+    if not (parts := network.measure(rounds, count)).sizes.all():
+        return labels
+    costs = _costs(parts)
+    return rounds[-1] if costs[-1] < STRAIGHT_ALLOWANCE * costs[0] else labels

@@ -8,6 +8,7 @@ from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.affinity import on_grid
 from mmc_gpu._spectral.kmeans import nearest
+from mmc_gpu._spectral.walks import Walk
 
 DEBRIS = 0.03  # a sealed group under this share of an average cluster is not a cluster
 STEPS = 10  # of a walk; enough to leave any group that is not sealed
@@ -26,14 +27,14 @@ def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: flo
         if not bool(is_trapped.any()):
             break
         is_free &= ~is_trapped
-    degree = _degrees_among(backend, graph, is_free)[:, 0]
+    degree = _degrees_among(backend, graph, is_free)
     is_free &= degree > STRANDED * weighted.degrees(backend, graph)
     found, piece = weighted.pieces(backend, graph, is_free)
     sizes = tally(backend, piece, found)
-    is_core = (sizes >= DEBRIS * min(cluster_size, int(sizes.max())))[piece]
-    debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
+    is_core = (sizes >= DEBRIS * xp.minimum(sizes.max(), cluster_size))[piece]
     if bool((is_core & is_free).all()):
         return graph
+    debris, core = (xp.flatnonzero(mask).astype(xp.int32) for mask in (~is_core, is_core))
     ties = debris, debris, degree[:0]
     if len(debris):
         hosts = core[nearest(backend, points[core], points[debris], method)[0]]
@@ -48,7 +49,7 @@ def tie_debris(backend: Backend, graph: Sparse, points: Array, cluster_size: flo
 
 
 def _degrees_among(backend: Backend, graph: Sparse, is_free: Array) -> Array:
-    return is_free[:, None] * weighted.multiply(backend, graph, is_free[:, None])
+    return is_free * weighted.multiply(backend, graph, is_free[:, None])[:, 0]
 
 
 def _trapped(backend: Backend, graph: Sparse, is_free: Array, smallest: float, seed: int) -> Array:
@@ -59,8 +60,8 @@ def _trapped(backend: Backend, graph: Sparse, is_free: Array, smallest: float, s
     xp, n = backend.xp, graph.shape[0]
     degree = _degrees_among(backend, graph, is_free)
     inverse = 1 / xp.where(degree > 0, degree, xp.inf)
-    noise = xp.sign(uniform(backend, n * PROBES, seed).reshape(n, PROBES) - 0.5) * xp.sqrt(inverse)
-    for _ in range(STEPS):  # a walk that never paused would swap the values of a pair and not mix them
-        noise = 0.25 * noise + 0.75 * inverse * weighted.multiply(backend, graph, noise)
-    variance = (degree * noise**2).mean(axis=1)
+    noise = xp.sign(uniform(backend, n * PROBES, seed).reshape(n, PROBES) - 0.5) * xp.sqrt(inverse)[:, None]
+    # A walk that never paused would swap the values of a pair and not mix them.
+    noise = Walk(weighted.Rows.of(graph), xp.zeros(n), inverse).power(backend, noise, STEPS, pause=0.25)
+    variance = degree * (noise * noise).mean(axis=1)
     return (variance * smallest > 1) & (variance > UNUSUAL * xp.median(variance))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from mmc_gpu._arrays.draws import draw
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._arrays.pairs import Pairs, follow
-from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, from_sortable, key_of
-from mmc_gpu._backends import Array
+from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, from_sortable, key_of, step_of
+from mmc_gpu._backends import Array, Backend
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import AVERAGE_LINKAGE, Price, entropy_of, price_of
-from mmc_gpu._spectral.weighted import Rows, step_of
+from mmc_gpu._spectral.weighted import Rows
 from mmc_gpu.kernels.programs import (
     Record,
     Records,
@@ -54,16 +54,25 @@ class Group(Record):
 class Hierarchy:
     groups: Records[Group]  # the n nodes, then at n + i the group whose weakest merge moved node i
     rounds: int
-    tree: MergeTree  # the first of each pair is the node that moved
-    heights: Array  # of those merges
+    merged: int
+    hosts: Array  # of each node that moved: what it joined,
+    costs: Array  # at what height,
+    times: Array  # and in which round
+
+    def in_order(self, backend: Backend) -> tuple[MergeTree, Array]:
+        """The merges, in which the first of each pair is the node that moved, and their heights."""
+        xp, n = backend.xp, len(self.hosts)
+        by_time = xp.argsort(self.times, kind="stable")[n - self.merged :]
+        movers = by_time[xp.argsort(self.costs[by_time], kind="stable")].astype(xp.int32)
+        return MergeTree(n, xp.stack([movers, self.hosts[movers]], axis=1)), self.costs[movers]
 
 
 class _Growth(NamedTuple):
     """A group lives in the row of one of its nodes. Weights and masses are counted in whole steps."""
 
     price: Price
-    weight_step: float
-    mass_step: float
+    weight: Array  # in all,
+    mass: Array  # and likewise
     masses: Array
     bids: Array  # the key of each group's best link
     weakest: Array  # and of its weakest merge in this round
@@ -86,11 +95,11 @@ def grow_hierarchy(network: Network, price: Price = AVERAGE_LINKAGE, agreed: Arr
     backend, xp, graph, n = network.backend, network.backend.xp, network.graph, len(network)
     columns = *xp.empty((3, n), xp.int64), *xp.empty((5, n), xp.int32), *xp.empty((2, n))
     notes = *columns, xp.zeros(n, xp.int32), xp.zeros(2, xp.int32)
-    growth = _Growth._make([price, step_of(graph.data), step_of(network.mass), *notes])
+    growth = _Growth._make([price, graph.data.sum(keepdims=True), network.mass.sum(keepdims=True), *notes])
     groups, count = Records.empty(xp, Group, 2 * n), graph.nnz // 2
     agreed, sums = (graph.data[:0], 1) if agreed is None else (agreed, 2)
     links = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, sums), xp.int64))
-    given = Rows.of(backend, graph), agreed, network.mass, xp.zeros(n + 1, xp.int64)
+    given = Rows.of(graph), agreed, network.mass, xp.zeros(n + 1, xp.int64)
     backend.run(_begin, *given, links, growth, groups)
     rounds = 0
     while True:
@@ -102,15 +111,12 @@ def grow_hierarchy(network: Network, price: Price = AVERAGE_LINKAGE, agreed: Arr
         ends, sums, live = links.ends, links.sums, xp.flatnonzero(links.ends[:, 0] >= 0)
         del links
         links = Pairs.over(backend, ends[live], sums[live])
-    by_time = xp.argsort(growth.times, kind="stable")[n - merged :]
-    movers = by_time[xp.argsort(growth.costs[by_time], kind="stable")].astype(xp.int32)
-    tree = MergeTree(n, xp.stack([movers, growth.labels[movers]], axis=1))
-    return Hierarchy(groups, rounds, tree, growth.costs[movers])
+    return Hierarchy(groups, rounds, merged, growth.labels, growth.costs, growth.times)
 
 
 def merge(network: Network, count: int) -> Array:
     """Label the nodes by average linkage until `count` parts are left, or no two are linked."""
-    return grow_hierarchy(network).tree.cut(network.backend, count)
+    return grow_hierarchy(network).in_order(network.backend)[0].cut(network.backend, count)
 
 
 @program
@@ -125,9 +131,9 @@ def _begin(
     groups: Records[Group],
 ) -> None:
     n = len(mass)
-    _list_links(team, graph, agreed, offsets, links, growth.weight_step)
+    _list_links(team, graph, agreed, offsets, links, growth.weight)
     for node in items(team, n):
-        growth.masses[node] = int(mass[node] / growth.mass_step)
+        growth.masses[node] = int(mass[node] / step_of(growth.mass))
         growth.tops[node], growth.labels[node], growth.has_grown[node] = node, node, 1
         groups[node].round, groups[node].parent, groups[n + node].round = 0, -1, -1
         groups[node].height, groups[node].host, groups[n + node].host = 0.0, -1, -1
@@ -143,7 +149,7 @@ def _grow(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], tur
 
 
 @routine
-def _list_links(team: Team, graph: Rows, agreed: Array, offsets: Array, links: Pairs, step: float) -> None:
+def _list_links(team: Team, graph: Rows, agreed: Array, offsets: Array, links: Pairs, total: Array) -> None:
     for node in items(team, len(offsets) - 1):
         for entry in range(graph.offsets[node], graph.offsets[node + 1]):
             offsets[node + 1] += graph.columns[entry] > node
@@ -153,9 +159,9 @@ def _list_links(team: Team, graph: Rows, agreed: Array, offsets: Array, links: P
         for entry in range(graph.offsets[node], graph.offsets[node + 1]):
             if graph.columns[entry] > node:
                 links.ends[row, 0], links.ends[row, 1] = node, graph.columns[entry]
-                links.sums[row, WEIGHT] = max(int(graph.weights[entry] / step), 1)
+                links.sums[row, WEIGHT] = max(int(graph.weights[entry] / step_of(total)), 1)
                 if len(agreed):
-                    links.sums[row, AGREEMENT] = int(agreed[entry] / step)
+                    links.sums[row, AGREEMENT] = int(agreed[entry] / step_of(total))
                 row += 1
 
 
@@ -165,13 +171,13 @@ def _find_partners(team: Team, links: Pairs, growth: _Growth, groups: Records[Gr
     for node in items(team, n):
         growth.bids[node], growth.weakest[node] = NO_KEY, -1
         if growth.labels[node] == node:
-            mass = max(growth.masses[node], 1) * growth.mass_step
+            mass = max(growth.masses[node], 1) * step_of(growth.mass)
             growth.jittered[node] = mass * (1 + JITTER * draw(turn, node))
     for row in items(team, len(links.ends)):
         first, second = links.ends[row, 0], links.ends[row, 1]
         if first >= 0:
             price = price_of(growth.price, growth.jittered[first], growth.jittered[second])
-            distance = price / (links.sums[row, WEIGHT] * growth.weight_step)
+            distance = price / (links.sums[row, WEIGHT] * step_of(growth.weight))
             atomic_min(growth.bids, first, key_of(distance, second))
             atomic_min(growth.bids, second, key_of(distance, first))
     for row in items(team, len(links.ends) if width(links.sums) > AGREEMENT else 0):
@@ -181,7 +187,7 @@ def _find_partners(team: Team, links: Pairs, growth: _Growth, groups: Records[Gr
     for node in items(team, n):
         growth.wants[node] = _is_ready(growth, node) and _gives_way(growth, node, turn)
         if growth.has_grown[node]:
-            groups[growth.tops[node]].mass = growth.masses[node] * growth.mass_step
+            groups[growth.tops[node]].mass = growth.masses[node] * step_of(growth.mass)
 
 
 @routine
@@ -232,7 +238,7 @@ def _move(team: Team, links: Pairs, growth: _Growth, groups: Records[Group], tur
             if width(links.sums) > AGREEMENT:
                 sums = links.sums[growth.borders[node]]
                 group.joint, group.agreement = (
-                    sums[WEIGHT] * growth.weight_step,
+                    sums[WEIGHT] * step_of(growth.weight),
                     sums[AGREEMENT] / sums[WEIGHT],
                 )
             atomic_add(growth.counts, MERGED, 1)

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.draws import uniform
+from mmc_gpu._arrays.groups import totals
+from mmc_gpu._arrays.phases import step_of
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
+from mmc_gpu.kernels.programs import Team, atomic_add, items, program
 
 MOVING = 0.7  # share of the nodes that may move in a round; if all did, neighbours would swap for ever
 REFINING_ROUNDS = 6
 
 
+class Parts(NamedTuple):
+    """Of each part of each labelling, on the host."""
+
+    cuts: np.ndarray  # the weight that leads out
+    masses: np.ndarray
+    sizes: np.ndarray
+
+
 @dataclass(frozen=True)
 class Network:
-    """A graph and its nodes' masses. Both lie on a binary grid, so `bincount` adds them exactly."""
+    """A graph and its nodes' masses. Both lie on a binary grid, so their sums are exact."""
 
     backend: Backend
     graph: Sparse
@@ -30,7 +44,15 @@ class Network:
 
     def contract(self, labels: Array, count: int) -> Network:
         graph = weighted.contract(self.backend, self.graph, labels, count)
-        return Network(self.backend, graph, self.backend.xp.bincount(labels, self.mass, count), self.seed)
+        return Network(self.backend, graph, totals(self.backend, labels, self.mass, count), self.seed)
+
+    def measure(self, labellings: list[Array], count: int) -> Parts:
+        """Nodes labelled -1 are in no part."""
+        xp, sums = self.backend.xp, self.backend.xp.zeros((len(labellings) * count, 3))
+        whole = self.graph.data.sum(keepdims=True), self.mass.sum(keepdims=True)
+        given = weighted.Rows.of(self.graph), self.mass, xp.stack(labellings).astype(xp.int32, copy=False)
+        self.backend.run(_measure, *given, *whole, sums.view(xp.int64), sums)
+        return Parts(*self.backend.to_host(sums).T.reshape(3, len(labellings), count))
 
     def partners(self) -> Array:
         """Each node's neighbour of highest weight, or -1."""
@@ -42,6 +64,32 @@ class Network:
         """Unite the nodes with their partners. Returns the network of the parts, and each node's part."""
         count, parts = components(self.backend, len(self), nodes.astype(partners.dtype), partners[nodes])
         return self.contract(parts, count), parts
+
+
+@program
+def _measure(
+    team: Team,
+    graph: weighted.Rows,
+    masses: Array,
+    labellings: Array,
+    weight: Array,
+    mass: Array,
+    steps: Array,
+    sums: Array,
+) -> None:
+    n, count = len(masses), len(sums) // len(labellings)
+    for item in items(team, len(labellings) * n):
+        at, node, labels, cut = item // n, item % n, labellings[item // n], 0.0
+        if labels[node] >= 0:
+            for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+                cut += graph.weights[entry] if labels[graph.columns[entry]] != labels[node] else 0.0
+            own = steps[at * count + labels[node]]
+            atomic_add(own, 0, int(cut / step_of(weight)))
+            atomic_add(own, 1, int(masses[node] / step_of(mass)))
+            atomic_add(own, 2, 1)
+    for part in items(team, len(sums)):
+        sums[part, 0], sums[part, 1] = steps[part, 0] * step_of(weight), steps[part, 1] * step_of(mass)
+        sums[part, 2] = steps[part, 2]
 
 
 def coarsen(network: Network, most: int) -> tuple[Network, Array] | None:
@@ -67,7 +115,7 @@ def refine(network: Network, labels: Array, count: int) -> Array:
         crossing = weighted.crossings(backend, network.graph, nodes, labels, is_once=False)
         links = weighted.from_entries(backend, *crossing, (len(mass), count))
         outward = weighted.degrees(backend, links)
-        cuts, masses = xp.bincount(labels, outward, count), xp.bincount(labels, mass, count)
+        cuts, masses = totals(backend, labels, outward, count), totals(backend, labels, mass, count)
         if not bool(masses.all()) or (cost := float((cuts / masses).sum())) > best_cost:
             break
         best_cost, best_labels = cost, labels

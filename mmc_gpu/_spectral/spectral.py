@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from mmc_gpu._arrays.groups import Groups, cheapest, tally
+from mmc_gpu._arrays.groups import Groups, cheapest, renumber, tally
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.eigen import lowest_modes, node_mass
@@ -15,6 +16,15 @@ from mmc_gpu._spectral.kmeans import kmeans, nearest
 MAX_VECTORS = 64  # past this many clusters we split in rounds, so that memory does not grow as n × K
 FAN_OUT = 16  # parts per round
 DEBRIS = 0.02  # a component under this share of an average cluster is not worth a label
+
+
+class Core(NamedTuple):
+    """The components of a graph that are worth a label."""
+
+    graph: Sparse
+    nodes: Array  # or a slice
+    found: int
+    piece: Array  # each node's component
 
 
 def spectrum(backend: Backend, graph: Sparse, count: int, laplacian: str, seed: int) -> tuple[Array, Array]:
@@ -46,23 +56,22 @@ def spectral_labels(
     """Exactly `n_clusters` labels. Components that earn none take the label of the nearest that does."""
     xp = backend.xp
 
-    def split(core: Sparse, nodes: Array) -> Array:
-        found, parts = weighted.pieces(backend, core)
+    def split(given: Core) -> Array:
+        core, nodes, found, parts = given
         if found == n_clusters:
             return parts
         if n_clusters <= MAX_VECTORS:
             return kmeans(backend, spectrum(backend, core, n_clusters, laplacian, seed)[1], n_clusters, seed)
+        spots = points[nodes]
         if found == 1:
-            parts = spectral_labels(backend, core, points[nodes], FAN_OUT, laplacian, seed)
-        labels, first = xp.empty(len(nodes), dtype=xp.int32), 0
+            parts = spectral_labels(backend, core, spots, FAN_OUT, laplacian, seed)
+        labels, first = xp.empty(len(parts), dtype=xp.int32), 0
         for part, share in enumerate(_shares(backend.to_host(xp.bincount(parts)), n_clusters)):
             inside = xp.flatnonzero(parts == part)
             labels[inside] = first
             if share > 1:
                 inner = weighted.subgraph(backend, core, inside)
-                labels[inside] += spectral_labels(
-                    backend, inner, points[nodes[inside]], share, laplacian, seed
-                )
+                labels[inside] += spectral_labels(backend, inner, spots[inside], share, laplacian, seed)
             first += share
         return labels
 
@@ -76,11 +85,13 @@ def label_core(
     points: Array,
     count: int,
     smallest: float,
-    split: Callable[[Sparse, Array], Array],
+    split: Callable[[Core], Array],
 ) -> Array:
     """Label up to `count` components of at least `smallest` nodes by `split`, and the rest by nearness."""
     xp = backend.xp
     found, piece = weighted.pieces(backend, graph)
+    if found == 1:
+        return split(Core(graph, slice(None), found, piece))
     sizes = tally(backend, piece, found)
     largest = xp.argsort(-sizes, kind="stable")[:count]
     needed = xp.cumsum(sizes[largest]) - sizes[largest] < count  # to have a node for every label
@@ -88,7 +99,8 @@ def label_core(
     is_kept[largest] = needed | (sizes[largest] >= smallest)
     core, rest = xp.flatnonzero(is_kept[piece]), xp.flatnonzero(~is_kept[piece])
     labels = xp.empty(len(piece), dtype=xp.int32)
-    labels[core] = split(weighted.subgraph(backend, graph, core), core)
+    kept = int(is_kept.sum()), renumber(backend, is_kept)[piece[core]]
+    labels[core] = split(Core(weighted.subgraph(backend, graph, core), core, *kept))
     if len(rest) and points is None:  # nothing says which is near, so they share the smallest cluster
         labels[rest] = tally(backend, labels[core], count).argmin()
     elif len(rest):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mmc_gpu._arrays.components import components
+from mmc_gpu._arrays.components import Sets, number_sets, unite
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu.kernels.programs import Team, items, program
@@ -24,10 +24,8 @@ class Rows(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, backend: Backend, matrix: Sparse) -> Rows:
-        return cls(
-            matrix.indptr.astype("int64", copy=False), matrix.indices.astype("int32", copy=False), matrix.data
-        )
+    def of(cls, matrix: Sparse) -> Rows:
+        return cls(matrix.indptr, matrix.indices, matrix.data)
 
 
 def from_entries(
@@ -35,11 +33,6 @@ def from_entries(
 ) -> Sparse:
     """A CSR matrix in which repeated entries are added."""
     return backend.sparse.coo_matrix((weights, (rows, columns)), shape=shape).tocsr()
-
-
-def step_of(values: Array) -> float:
-    """A unit in which their total fits an integer. Integers add up the same in any order."""
-    return 2.0 ** (math.frexp(float(values.sum()))[1] - 58)
 
 
 def entries(graph: Sparse) -> tuple[Array, Array, Array]:
@@ -52,7 +45,8 @@ def multiply(backend: Backend, matrix: Sparse, block: Array) -> Array:
     xp = backend.xp
     product = xp.empty((matrix.shape[0], block.shape[1]))
     block = xp.ascontiguousarray(block, dtype=xp.float64)
-    backend.launch(multiply_rows, product.size, *Rows.of(backend, matrix), block, block.shape[1], product)
+    rows = matrix.indptr.astype(xp.int64), matrix.indices.astype(xp.int32, copy=False), matrix.data
+    backend.launch(multiply_rows, product.size, *rows, block, block.shape[1], product)
     return product
 
 
@@ -63,7 +57,7 @@ def best_columns(
 
     The scores are the matrix's own entries, unless others are given.
     """
-    xp, n, rows = backend.xp, matrix.shape[0], Rows.of(backend, matrix)
+    xp, n, rows = backend.xp, matrix.shape[0], Rows.of(matrix)
     best, top = xp.empty(n, dtype=xp.int32), xp.empty(n)
     backend.run(_find_best, rows if scores is None else rows._replace(weights=scores), scales, best, top)
     return best, top
@@ -80,8 +74,20 @@ def _find_best(team: Team, matrix: Rows, scales: Array, best: Array, top: Array)
         best[row], top[row] = leader, lead
 
 
-def degrees(backend: Backend, graph: Sparse) -> Array:
-    return multiply(backend, graph, backend.xp.ones((graph.shape[1], 1)))[:, 0]
+def degrees(backend: Backend, graph: Sparse, of_roots: bool = False) -> Array:
+    """The sum of each row's weights, or of their roots."""
+    sums = backend.xp.empty(graph.shape[0])
+    backend.run(_add_rows, Rows.of(graph), of_roots, sums)
+    return sums
+
+
+@program
+def _add_rows(team: Team, graph: Rows, of_roots: bool, sums: Array) -> None:
+    for row in items(team, len(sums)):
+        total = 0.0
+        for entry in range(graph.offsets[row], graph.offsets[row + 1]):
+            total += math.sqrt(graph.weights[entry]) if of_roots else graph.weights[entry]
+        sums[row] = total
 
 
 def membership(backend: Backend, labels: Array, count: int) -> Sparse:
@@ -97,9 +103,9 @@ def crossings(
 
     Rows named -1 and columns labelled -1 are left out. If `is_once`, the row's label must be the lower.
     """
-    xp, rows, offsets = backend.xp, Rows.of(backend, graph), backend.xp.zeros(graph.shape[0] + 1, "int64")
+    xp, rows, offsets = backend.xp, Rows.of(graph), backend.xp.zeros(graph.shape[0] + 1, "int64")
     given = rows, names.astype(xp.int32, copy=False), labels.astype(xp.int32, copy=False), is_once, offsets
-    backend.run(_list_crossings, *given, rows.columns[:0], rows.columns[:0], rows.weights[:0])
+    backend.run(_list_crossings, *given, *xp.empty((2, 0), xp.int32), rows.weights[:0])
     count = int(offsets[-1])
     found = *xp.empty((2, count), xp.int32), xp.empty(count)
     if count:
@@ -139,7 +145,7 @@ def undirected(backend: Backend, n: int, edges: list[Array]) -> Sparse:
     """The graph of `[heads, tails, weights]`, with repeats added. The list is emptied, to free them early."""
     half = from_entries(backend, *edges, (n, n))  # type: ignore[call-arg]
     edges.clear()
-    return (half + half.T).tocsr()
+    return half + half.T
 
 
 def contract(backend: Backend, graph: Sparse, labels: Array, count: int) -> Sparse:
@@ -156,8 +162,18 @@ def subgraph(backend: Backend, graph: Sparse, nodes: Array) -> Sparse:
     return contract(backend, graph, position, len(nodes))
 
 
-def pieces(backend: Backend, graph: Sparse, among: Array = True) -> tuple[int, Array]:
+def pieces(backend: Backend, graph: Sparse, among: Array = None) -> tuple[int, Array]:
     """The number of connected components, and each node's. A node that is not `among` is one of its own."""
-    nodes = backend.xp.arange(graph.shape[0], dtype="int32")
-    nodes = nodes if among is True else backend.xp.where(among, nodes, -1)
-    return components(backend, len(nodes), *crossings(backend, graph, nodes, nodes, is_once=True)[:2])
+    sets = Sets.of(backend, graph.shape[0])
+    backend.run(_join_rows, Rows.of(graph), backend.xp.empty(0, bool) if among is None else among, sets)
+    return sets.counted()
+
+
+@program
+def _join_rows(team: Team, graph: Rows, among: Array, sets: Sets) -> None:
+    for row in items(team, len(sets.labels)):
+        for entry in range(graph.offsets[row], graph.offsets[row + 1]):
+            other = graph.columns[entry]
+            if other < row and (len(among) == 0 or (among[row] and among[other])):
+                unite(sets.parents, row, other)
+    number_sets(team, sets)

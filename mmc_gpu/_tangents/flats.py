@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mmc_gpu._arrays.batches import batches
@@ -27,21 +28,48 @@ class Flats(Table):
 
 def fit_flats(backend: Backend, points: Array, members: Array) -> Flats:
     """Probabilistic PCA (Tipping and Bishop) of each row of `members`, point ids padded with -1."""
-    rows = batches(backend, len(members), 32 * members.shape[1] * max(points.shape[1], members.shape[1]))
-    return Flats.concatenate(backend, [_fit(backend, points, members[batch]) for batch in rows])
+    return Flats.concatenate(backend, [_fit(backend, *each) for each in _samples(backend, points, members)])
 
 
-def _fit(backend: Backend, points: Array, members: Array) -> Flats:
-    xp, d, used = backend.xp, points.shape[1], (members >= 0)[:, :, None]
-    sizes = used.sum(axis=(1, 2)).astype(xp.float64)
-    offsets = points[members].astype(xp.float64) * used
-    centres = offsets.sum(axis=1) / sizes[:, None]
-    offsets = (offsets - centres[:, None]) * used
-    squares, bases = _principal_axes(backend, offsets)
-    most, floored = bases.shape[1], squares + FLOOR * squares[:, :1] + 1e-60
+def find_drops(backend: Backend, points: Array, members: Array) -> Array:
+    """Only the `drops` of those flats, which need no axes."""
+    xp, found = backend.xp, []
+    for sizes, _, offsets in _samples(backend, points, members):
+        found.append(_drops(backend, xp.linalg.eigvalsh(_gram(offsets))[:, ::-1], sizes)[1])
+    return xp.concatenate(found)
 
-    axes = xp.arange(1, squares.shape[1])
-    drops = xp.where(axes + 3 <= sizes[:, None], floored[:, 1:] / floored[:, :-1], 1)
+
+def _samples(backend: Backend, points: Array, members: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """By batches: their sizes, their centres, and the offsets from those."""
+    for rows in batches(
+        backend, len(members), 32 * members.shape[1] * max(points.shape[1], members.shape[1])
+    ):
+        used = (members[rows] >= 0).astype("float64")[:, :, None]
+        sizes, places = used.sum(axis=(1, 2)), points[members[rows]] * used
+        centres = places.sum(axis=1) / sizes[:, None]
+        yield sizes, centres, (places - centres[:, None]) * used
+
+
+def _gram(offsets: Array) -> Array:
+    """The smaller of the two Gram matrices."""
+    across = offsets.transpose(0, 2, 1)
+    return across @ offsets if offsets.shape[2] <= offsets.shape[1] else offsets @ across
+
+
+def _drops(backend: Backend, squares: Array, sizes: Array) -> tuple[Array, Array]:
+    """The falling sums of squares above a floor, and their ratios."""
+    xp, floored = backend.xp, squares + (FLOOR * squares[:, :1] + 1e-60)
+    is_told = xp.arange(4, squares.shape[1] + 3) <= sizes[:, None]
+    return floored, xp.where(is_told, floored[:, 1:] / floored[:, :-1], 1)
+
+
+def _fit(backend: Backend, sizes: Array, centres: Array, offsets: Array) -> Flats:
+    xp, d, (squares, bases) = backend.xp, centres.shape[1], _principal_axes(backend, offsets)
+    most, axes, (floored, drops) = (
+        bases.shape[1],
+        xp.arange(1, squares.shape[1]),
+        _drops(backend, squares, sizes),
+    )
     # A flat takes the axes before its last clear drop, or else all that its sample can support.
     allowed = xp.clip((sizes - 2) // 2, 1, most)
     ranks = (axes * ((drops < CLEAR) & (axes <= allowed[:, None]))).max(axis=1)
@@ -62,9 +90,9 @@ def _fit(backend: Backend, points: Array, members: Array) -> Flats:
 
 
 def _principal_axes(backend: Backend, offsets: Array) -> tuple[Array, Array]:
-    """Falling sums of squares and the leading axes, from the smaller of the two Gram matrices."""
-    xp, (_, width, d), across = backend.xp, offsets.shape, offsets.transpose(0, 2, 1)
-    squares, vectors = xp.linalg.eigh(across @ offsets if d <= width else offsets @ across)
+    """Falling sums of squares and the leading axes."""
+    xp, (_, width, d) = backend.xp, offsets.shape
+    squares, vectors = xp.linalg.eigh(_gram(offsets))
     bases = vectors.transpose(0, 2, 1)[:, ::-1][:, : min(MOST_AXES, d - 1, width - 1)]
     if d > width:
         bases = bases @ offsets

@@ -45,7 +45,7 @@ def grow_mixture(backend: Backend, points: Array, ids: Array) -> tuple[Flats, Cl
     xp.maximum.at(homes, members.ravel(), xp.repeat(xp.arange(len(flats), dtype=xp.int32), members.shape[1]))
     claims = claim(backend, points, ids, homes, homes, flats, xp.ones(len(flats)))
     for _ in track(range(ROUNDS), "tangents"):
-        sizes = tally(backend, claims.homes + 1, len(flats) + 1)[1:]
+        sizes = tally(backend, claims.homes, len(flats))
         kept = sizes >= xp.minimum(flats.ranks + 3, sizes.max())
         homes = xp.where(claims.homes < 0, -1, renumber(backend, kept)[claims.homes])
         flats = fit_flats(backend, points, Groups(backend, homes, int(kept.sum())).sample(SAMPLE))

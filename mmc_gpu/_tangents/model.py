@@ -105,7 +105,7 @@ class TangentModel:
         """The tree is cut at the first leap to weak links. How strong the others are varies tenfold."""
         points = tally(backend, self.homes, len(self.mass))  # links count each once, whatever its copies
         hierarchy = grow_hierarchy(Network(backend, self.affinity, points, 0), Price(1.0, 0.0))
-        links = np.r_[np.inf, 1 / backend.to_host(hierarchy.heights), 0.0]
+        links = np.r_[np.inf, 1 / backend.to_host(hierarchy.in_order(backend)[1]), 0.0]
         leap = LEAP + CHANCE / len(self.mass)
         last = links[((links[:-1] > leap * links[1:]) & (links[1:] < WEAK)).argmax()]
         resolution = min(last / leap**0.5, WEAK * leap**0.5)

@@ -7,7 +7,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._options import Options
 from mmc_gpu._search.neighbors import build_index, nearest_others
-from mmc_gpu._tangents.flats import CLEAR, FLOOR, MOST_AXES, Flats, fit_flats
+from mmc_gpu._tangents.flats import CLEAR, FLOOR, MOST_AXES, Flats, find_drops, fit_flats
 from mmc_gpu._tangents.mixture import NEIGHBORS, SAMPLE, Claims, claim, grow_mixture, neighbourhoods
 from mmc_gpu._tangents.model import TangentModel
 
@@ -32,13 +32,12 @@ def read_tangents(
     if float(xp.median(squared[:, 3] / (squared[:, -1] + 1e-30))) < CLUMPED**2:
         return None
     points, n = cloud.points.astype(xp.float32, copy=False), len(ids)
-    whole = fit_flats(backend, points, xp.arange(0, n, -(-n // (4 * SAMPLE)), dtype=xp.int32)[None])
-    probes = fit_flats(backend, points, neighbourhoods(backend, ids, PROBES))
     # Real embeddings often drop a little after an axis or two, and near-duplicates drop at the very end.
-    drops = probes.drops[:, : 2 * MOST_AXES]
+    drops = find_drops(backend, points, neighbourhoods(backend, ids, PROBES))[:, : 2 * MOST_AXES]
     is_thin = (drops < xp.where(xp.arange(drops.shape[1]) < 3, THIN, CLEAR)).any(axis=1)
     if float(is_thin.mean()) < PROMISING:
         return None
+    whole = fit_flats(backend, points, xp.arange(0, n, -(-n // (4 * SAMPLE)), dtype=xp.int32)[None])
     if n > 2 * SPOTS * SPOT_SIZE and not _is_thin_in_spots(backend, points, whole):
         return None
     flats, claims, sizes, dimensions = _grow(backend, points, ids, whole)
@@ -64,7 +63,7 @@ def read_tangents(
 def _grow(backend: Backend, points: Array, ids: Array, whole: Flats) -> tuple[Flats, Claims, Array, Array]:
     """The mixture, and the size and dimension of each flat."""
     flats, claims = grow_mixture(backend, points, ids)
-    sizes = tally(backend, claims.homes + 1, len(flats) + 1)[1:]
+    sizes = tally(backend, claims.homes, len(flats))
     return flats, claims, sizes, _dimensions(backend, flats, whole, sizes)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mmc_gpu._arrays.draws import draw
-from mmc_gpu._arrays.groups import Groups, compact
+from mmc_gpu._arrays.groups import compact, totals
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
@@ -26,14 +26,19 @@ class Atoms:
     homes: Array  # each point's atom
     graph: Sparse
     masses: Array
+    total: float  # of those
     overlaps: Array  # each one's mass times the mean overlap of its points' links
 
 
 class _Links(NamedTuple):
     heads: Array
     tails: Array
-    weights: Array
-    agreed: Array  # the weight times the overlap
+    sums: Array  # (l, 2) the weight, and that times the overlap
+
+    @classmethod
+    def empty(cls, backend: Backend, count: int) -> _Links:
+        heads, tails = backend.xp.empty((2, count), "int32")
+        return cls(heads, tails, backend.xp.empty((count, 2)))
 
 
 def find_atoms(backend: Backend, graph: Sparse, overlaps: Array) -> tuple[Atoms, Array]:
@@ -41,22 +46,25 @@ def find_atoms(backend: Backend, graph: Sparse, overlaps: Array) -> tuple[Atoms,
     xp, n, degrees = backend.xp, graph.shape[0], weighted.degrees(backend, graph)
     # The core of a fuzzy set has weak links. With degrees as masses, it would be cheap to lump together.
     total, masses = float(degrees.sum()) or 1.0, xp.sqrt(degrees)
-    masses = on_grid(backend, masses * (total / (float(masses.sum()) or 1.0)), total / n)
+    masses = on_grid(backend, masses * (total / (masses.sum() + 1e-300)), total / n)
     price = Price(c.ATOMS, c.ATOMS * price_for(n, total).pairs)
     labels = move_nodes(Network(backend, graph, masses, 0), price)
-    count, homes = compact(backend, labels)
+    count, homes = compact(backend, labels, bound=n)
 
     floors = degrees * ((graph.nnz > MANY_ENTRIES) / KEPT_LINKS)
     offsets, usual = xp.zeros(n + 1, xp.int64), xp.empty(n)
-    given = weighted.Rows.of(backend, graph), overlaps, homes, floors, offsets, usual
-    backend.run(_list_links, *given, _Links(*xp.empty((2, 0), xp.int32), *xp.empty((2, 0))))
-    links = _Links(*xp.empty((2, size := int(offsets[n])), xp.int32), *xp.empty((2, size)))
+    given = weighted.Rows.of(graph), overlaps, homes, floors, offsets, usual
+    backend.run(_list_links, *given, _Links.empty(backend, 0))
+    links = _Links.empty(backend, size := int(offsets[n]))
     if size:
         backend.run(_list_links, *given, links)
-    agreed = weighted.undirected(backend, count, [links.heads, links.tails, links.agreed]).data
-    between, groups = weighted.undirected(backend, count, [*links[:3]]), Groups(backend, homes, count)
+    # As complex numbers, both sums take one sort.
+    both = weighted.undirected(backend, count, [links.heads, links.tails, links.sums.view(complex)[:, 0]])
+    weights, agreed = both.data.real.copy(), both.data.imag.copy()
+    between = backend.sparse.csr_matrix((weights, both.indices, both.indptr), shape=both.shape)
     usual *= masses / (degrees + 1e-300)
-    return Atoms(homes, between, groups.sum(masses), groups.sum(usual)), agreed
+    masses, usual = (totals(backend, homes, each, count) for each in (masses, usual))
+    return Atoms(homes, between, masses, total, usual), agreed
 
 
 def price_for(n: int, total: float) -> Price:
@@ -89,10 +97,8 @@ def _list_links(
                 if len(links.heads):
                     at, steps = offsets[point] + count, int(max(weight, floor) * STEPS)
                     links.heads[at], links.tails[at] = homes[point], homes[other]
-                    links.weights[at], links.agreed[at] = (
-                        max(steps, 1) / STEPS,
-                        (int(steps * overlaps[entry]) + 1) / STEPS,
-                    )
+                    links.sums[at, 0] = max(steps, 1) / STEPS
+                    links.sums[at, 1] = (int(steps * overlaps[entry]) + 1) / STEPS
                 count += 1
         if not len(links.heads):
             offsets[point + 1] = count

@@ -33,13 +33,12 @@ class Terms(NamedTuple):
 
 def find_resolution(backend: Backend, hierarchy: Hierarchy, total: float) -> float:
     """The usual one, unless there is a finer range over which little merges."""
-    xp, groups = backend.xp, hierarchy.groups
-    moved, levels = (
-        xp.flatnonzero(groups.column("host") >= 0),
-        np.log(np.geomspace(c.USUAL, c.FINEST, 12)),
-    )
-    apart = (xp.asarray(levels - c.BLUR)[:, None] + xp.log(groups.column("cost")[moved])) / c.BLUR
-    rates = backend.to_host(xp.exp(-(apart**2) / 2) @ groups.column("entropy")[moved])
+    xp, groups, levels = backend.xp, hierarchy.groups, np.log(np.geomspace(c.USUAL, c.FINEST, 12))
+    has_moved = groups.column("host") >= 0
+    costs = xp.where(has_moved, groups.column("cost"), 1.0)
+    apart = xp.asarray(levels - c.BLUR)[:, None] + xp.log(costs)
+    lost = xp.where(has_moved, groups.column("entropy"), 0.0)
+    rates = backend.to_host(xp.exp(apart * apart / (-2 * c.BLUR**2)) @ lost)
     weights = np.exp((c.PLATEAU - rates / (total * c.BLUR * math.sqrt(2 * math.pi))) / c.SOFT)
     return math.exp((levels[0] + weights @ levels) / (1 + weights.sum()))
 

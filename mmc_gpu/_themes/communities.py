@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mmc_gpu._arrays.groups import Groups
+from mmc_gpu._arrays.groups import totals
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral.affinity import MOST_NEIGHBORS
 from mmc_gpu._spectral.hierarchy import Hierarchy, grow_hierarchy
@@ -28,14 +28,13 @@ class Communities:
     def of(cls, backend: Backend, graph: Sparse, overlaps: Array) -> Communities:
         """`overlaps` has the share of neighbours that the two ends of each entry have in common."""
         atoms, agreed = find_atoms(backend, graph, overlaps)
-        total = float(atoms.masses.sum()) or 1.0
-        network, price = Network(backend, atoms.graph, atoms.masses, 0), price_for(graph.shape[0], total)
-        hierarchy = grow_hierarchy(network, price, agreed)
-        return cls(graph, atoms, hierarchy, find_resolution(backend, hierarchy, total))
+        network = Network(backend, atoms.graph, atoms.masses, 0)
+        hierarchy = grow_hierarchy(network, price_for(graph.shape[0], atoms.total), agreed)
+        return cls(graph, atoms, hierarchy, find_resolution(backend, hierarchy, atoms.total))
 
     def labels(self, backend: Backend, sizes: Array, smallest: int, resolution: float) -> Array:
         """For points of so many rows. Sealed groups that are too small get -1."""
-        atoms, total = self.atoms, float(self.atoms.masses.sum()) or 1.0
+        atoms, total = self.atoms, self.atoms.total
         # The shorter the lists, the deeper the valleys that chance offers to a border.
         seam = 1 - (1 - c.SEAM) * max(MOST_NEIGHBORS * len(sizes) / (self.graph.nnz + 1), 1.0) ** (2 / 3)
         terms = Terms(
@@ -45,7 +44,7 @@ class Communities:
             total,
             max(seam, c.SEAM / 2),
         )
-        sizes = Groups(backend, atoms.homes, len(atoms.masses)).sum(sizes)
+        sizes = totals(backend, atoms.homes, sizes, len(atoms.masses))
         labels = choose(backend, self.hierarchy, sizes, atoms.overlaps, terms)
         price, network = Price(resolution, 0.0), Network(backend, atoms.graph, atoms.masses, 0)
         labels = move_nodes(network, price, labels + 1) - 1  # what has no label moves as one more cluster

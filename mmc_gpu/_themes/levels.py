@@ -19,14 +19,15 @@ def coarser(backend: Backend, graph: Sparse) -> Iterator[Array]:
     """Ever coarser labels for the nodes of a graph of clusters. Each level stops before a leap in height."""
     n, degrees = graph.shape[0], weighted.degrees(backend, graph)
     hierarchy = grow_hierarchy(Network(backend, graph, degrees, 0), price_for(n, float(degrees.sum()) or 1.0))
-    heights = np.log(backend.to_host(hierarchy.heights))
+    tree, heights = hierarchy.in_order(backend)
+    heights = np.log(backend.to_host(heights))
     leaps = np.r_[np.zeros(n - len(heights)), np.diff(heights, append=np.inf)[::-1], 0]  # by count
     while (most := n // c.FANS[0]) > 1:
         fewest = max(-(-n // c.FANS[1]), 2)
         n = most - int(leaps[fewest : most + 1][::-1].argmax())
         if not leaps[n]:  # nothing links what is left
             return
-        yield hierarchy.tree.cut(backend, n)
+        yield tree.cut(backend, n)
 
 
 def finer(

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-from mmc_gpu._arrays.groups import Groups, renumber
+from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral import weighted
 from mmc_gpu._themes import constants as c
-from mmc_gpu.kernels.programs import Team, items, program
+from mmc_gpu._themes.moves import SLOTS, add_vote
+from mmc_gpu.kernels.programs import Team, floats, integers, items, program, routine
 
 
 def adopt(backend: Backend, graph: Sparse, labels: Array) -> Array:
     """Give nodes labelled -1 the label that most of their weight leads to. Sealed groups keep -1."""
-    xp, count = backend.xp, int(labels.max()) + 1
-    is_free = labels < 0
-    if not (count and is_free.any()):
-        return labels
-    free, names, labels = xp.flatnonzero(is_free), renumber(backend, is_free), labels.copy()
-    rows, columns, weights = weighted.crossings(backend, graph, names, xp.arange(len(labels)), is_once=False)
-    least = c.ADOPTING * weighted.degrees(backend, graph)[free]
-    for _ in range(c.ADOPTIONS):
-        known = labels[columns]
-        votes = weighted.from_entries(
-            backend, rows, xp.maximum(known, 0), weights * (known >= 0), (len(free), count)
-        )
-        best, top = weighted.best_columns(backend, votes, xp.ones(count))
-        labels[free] = xp.where(top >= least, best, -1)
-    return labels
+    turns = backend.xp.empty((2, len(labels)), "int32")
+    backend.run(_adopt, weighted.Rows.of(graph), labels, turns)
+    return turns[c.ADOPTIONS % 2]
+
+
+@program
+def _adopt(team: Team, graph: weighted.Rows, labels: Array, turns: Array) -> None:
+    for turn in range(c.ADOPTIONS + 1):
+        for node in items(team, len(labels)):
+            is_free = turn > 0 and labels[node] < 0
+            turns[turn % 2, node] = _favourite(graph, turns[1 - turn % 2], node) if is_free else labels[node]
+
+
+@routine
+def _favourite(graph: weighted.Rows, labels: Array, node: int) -> int:
+    names, sums, degree, best = integers(SLOTS), floats(SLOTS), 0.0, 0
+    for entry in range(graph.offsets[node], graph.offsets[node + 1]):
+        degree += graph.weights[entry]
+        if labels[graph.columns[entry]] >= 0:
+            add_vote(names, sums, labels[graph.columns[entry]], graph.weights[entry])
+    for slot in range(SLOTS):
+        best = slot if sums[slot] > sums[best] else best
+    return names[best] - 1 if sums[best] >= c.ADOPTING * degree else -1
 
 
 def are_strays(backend: Backend, graph: Sparse, labels: Array) -> Array:
@@ -44,20 +53,10 @@ def weight_inside(backend: Backend, graph: Sparse, labels: Array) -> Array:
     return _inside(backend, graph, labels)[0]
 
 
-def worst_leak(backend: Backend, graph: Sparse, labels: Array, count: int) -> float:
-    """The largest share of a cluster's weight that leads out of it."""
-    clusters = Groups(backend, labels, count)
-    inside, every = (
-        clusters.sum(_inside(backend, graph, labels)[0]),
-        clusters.sum(weighted.degrees(backend, graph)),
-    )
-    return float(((every - inside) / (every + 1e-300)).max())
-
-
 def _inside(backend: Backend, graph: Sparse, labels: Array) -> Array:
     """The weight and the number of each node's links within its cluster."""
     sums = backend.xp.empty((2, len(labels)))
-    backend.run(_sum_inside, weighted.Rows.of(backend, graph), labels.astype("int32", copy=False), sums)
+    backend.run(_sum_inside, weighted.Rows.of(graph), labels.astype("int32", copy=False), sums)
     return sums
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from mmc_gpu._arrays.groups import Groups, compact, renumber, tally
+import numpy as np
+
+from mmc_gpu._arrays.groups import Groups, compact, renumber
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._cloud.whitening import Whitening
@@ -23,7 +25,7 @@ from mmc_gpu._themes import constants as c
 from mmc_gpu._themes.communities import Communities
 from mmc_gpu._themes.given import as_neighbors
 from mmc_gpu._themes.levels import coarser, finer
-from mmc_gpu._themes.members import are_strays, firmness, worst_leak
+from mmc_gpu._themes.members import are_strays, firmness
 
 
 @dataclass
@@ -59,9 +61,8 @@ class GraphModel:
         smallest = options.min_cluster_size or c.SMALLEST
         labels = self.communities.labels(backend, self.copies, smallest, self.communities.resolution)
         if count is not None:
-            return self._exactly(
-                Network(backend, self.affinity, self.copies, 0), compact(backend, labels)[1], count
-            )
+            found, labels = compact(backend, labels, bound=len(self.communities.atoms.masses))
+            return self._exactly(backend, labels, found, count)
         return self._set_apart(backend, labels, smallest)
 
     def levels(self, backend: Backend, labels: Array, count: int) -> tuple[list[Array], list[Array]]:
@@ -102,14 +103,12 @@ class GraphModel:
         labels = xp.where(is_stray & ~is_heavy, -1, labels)
         return xp.where(is_alone & is_heavy, int(labels.max()) + 1 + renumber(backend, is_heavy), labels)
 
-    def _exactly(self, network: Network, stable: Array, count: int) -> Array:
+    def _exactly(self, backend: Backend, stable: Array, found: int, count: int) -> Array:
         """Eigenvectors draw the best borders, but they overlook rare clusters and cannot serve thousands."""
-        backend, xp, found = network.backend, network.backend.xp, int(stable.max()) + 1
-        stand_clear = (
-            found >= count
-            and int(stable.min()) == 0
-            and worst_leak(backend, network.graph, stable, found) < c.WATERTIGHT
-        )
+        xp, n, network = backend.xp, len(stable), Network(backend, self.affinity, self.copies, 0)
+        parts = replace(network, mass=network.degrees()).measure([stable], found)
+        sizes, leaks = parts.sizes[0], parts.cuts / (parts.masses + 1e-300)
+        stand_clear = found >= count and sizes.sum() == n and leaks.max() < c.WATERTIGHT
         if stand_clear and found == count:
             return stable
         if count > MOST_CLUSTERS:
@@ -121,16 +120,16 @@ class GraphModel:
                 labels = merge(network.contract(parts, int(parts.max()) + 1), count)[parts]
             if int(labels.max()) + 1 == count:
                 return refine(network, labels, count)
-        is_small = tally(backend, stable + 1, found + 1) < SMALLEST_RIVAL * len(stable) / count
-        if stand_clear and self.points is not None and int((~is_small).sum()) > count:
+        is_small = sizes < SMALLEST_RIVAL * n / count
+        if stand_clear and self.points is not None and (~is_small).sum() > count:
             return self._by_centres(backend, stable, found, count)
-        is_rare = is_small & (found <= count)
-        is_rare[0] = False
-        rare, labels = int(is_rare.sum()), renumber(backend, is_rare)[stable + 1]
-        if not 0 < rare < count or int((labels < 0).sum()) < count - rare:
-            rare, labels = 0, xp.full(len(stable), -1, xp.int32)
+        rare = int(is_small.sum())
+        if found > count or not 0 < rare < count or n - sizes[is_small].sum() < count - rare:
+            return self._by_eigenvectors(backend, self.affinity, slice(None), count)
+        labels = renumber(backend, xp.asarray(np.r_[is_small, False]))[stable]
         rest = xp.flatnonzero(labels < 0)
-        labels[rest] = rare + self._by_eigenvectors(backend, rest, count - rare)
+        graph = weighted.subgraph(backend, self.affinity, rest)
+        labels[rest] = rare + self._by_eigenvectors(backend, graph, rest, count - rare)
         return labels
 
     def _by_centres(self, backend: Backend, labels: Array, found: int, count: int) -> Array:
@@ -140,11 +139,10 @@ class GraphModel:
         rows = centres[xp.concatenate([xp.arange(found), sample])]
         return kmeans(backend, rows, count, self.options.seed)[labels]
 
-    def _by_eigenvectors(self, backend: Backend, nodes: Array, count: int) -> Array:
-        graph, points, options = weighted.subgraph(backend, self.affinity, nodes), self.points, self.options
+    def _by_eigenvectors(self, backend: Backend, graph: Sparse, nodes: Array, count: int) -> Array:
+        points, options = None if self.points is None else self.points[nodes], self.options
         if points is not None:
-            points = points if len(nodes) == len(points) else points[nodes]
-            graph = tie_debris(backend, graph, points, len(nodes) / count, options.neighbors)
+            graph = tie_debris(backend, graph, points, len(points) / count, options.neighbors)
         return cut_labels(backend, graph, points, count, options.laplacian, options.seed)
 
     def dimensions(self, backend: Backend, labels: Array, count: int) -> Array:

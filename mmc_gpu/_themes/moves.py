@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mmc_gpu._arrays.phases import key_of, scatter
+from mmc_gpu._arrays.phases import key_of, scatter, step_of
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._spectral.partition import Network
 from mmc_gpu._spectral.price import Price, price_of
-from mmc_gpu._spectral.weighted import Rows, step_of
+from mmc_gpu._spectral.weighted import Rows, degrees
 from mmc_gpu.kernels.programs import (
     Team,
     again,
@@ -29,7 +29,7 @@ SLOTS, TRIES = 128, 8  # of a node's table of labels; only a hub meets more, and
 
 class _Moves(NamedTuple):
     price: Price
-    step: float
+    mass: Array  # in all
     may_empty: bool  # whether a node may leave a cluster of which it is the greater part
     is_flat: bool
     masses: Array  # of the nodes,
@@ -44,38 +44,29 @@ class _Moves(NamedTuple):
 
 def move_nodes(network: Network, price: Price, labels: Array = None) -> Array:
     """Improve labels from 0 to the number of nodes. With none, each node starts as a cluster of its own."""
-    given = price, step_of(network.mass), labels is None, False, network.mass
+    given = price, network.mass.sum(keepdims=True), labels is None, False, network.mass
     return _run(network.backend, network.graph, given, labels)
 
 
 def move_points(backend: Backend, graph: Sparse, price: Price, labels: Array) -> Array:
     """The same by the roots of the weights, so that more neighbours have a say. Their sums are the masses."""
-    masses = backend.xp.empty(graph.shape[0])
-    backend.run(_add_roots, Rows.of(backend, graph), masses)
-    return _run(backend, graph, (price, step_of(masses), False, True, masses), labels)
+    masses = degrees(backend, graph, of_roots=True)
+    return _run(backend, graph, (price, masses.sum(keepdims=True), False, True, masses), labels)
 
 
 def _run(backend: Backend, graph: Sparse, given: tuple[object, ...], labels: Array) -> Array:
     xp, n = backend.xp, graph.shape[0]
     start = xp.arange(n, dtype=xp.int32) if labels is None else labels.astype(xp.int32)
     notes = xp.zeros(n + 1, xp.int64), start, start.copy(), *xp.empty((2, n)), *xp.ones((2, n), xp.int32)
-    backend.run(_move, Rows.of(backend, graph), _Moves._make([*given, *notes]))
+    backend.run(_move, Rows.of(graph), _Moves._make([*given, *notes]))
     return start
-
-
-@program
-def _add_roots(team: Team, graph: Rows, sums: Array) -> None:
-    for node in items(team, len(sums)):
-        sums[node] = 0.0
-        for entry in range(graph.offsets[node], graph.offsets[node + 1]):
-            sums[node] += math.sqrt(graph.weights[entry])
 
 
 @program
 def _move(team: Team, graph: Rows, moves: _Moves) -> None:
     labels, targets, turn = moves.labels, moves.targets, 0
     for node in items(team, len(labels)):
-        atomic_add(moves.totals, labels[node], int(moves.masses[node] / moves.step))
+        atomic_add(moves.totals, labels[node], int(moves.masses[node] / step_of(moves.mass)))
     while turn < ROUNDS and another_round(team):
         turn += 1
         for node in items(team, len(labels)):
@@ -86,8 +77,8 @@ def _move(team: Team, graph: Rows, moves: _Moves) -> None:
             moves.is_moving[node] = targets[node] != labels[node] and _still_gains(graph, moves, node)
         for node in items(team, len(labels)):
             if moves.is_moving[node]:
-                atomic_add(moves.totals, labels[node], -int(moves.masses[node] / moves.step))
-                atomic_add(moves.totals, targets[node], int(moves.masses[node] / moves.step))
+                atomic_add(moves.totals, labels[node], -int(moves.masses[node] / step_of(moves.mass)))
+                atomic_add(moves.totals, targets[node], int(moves.masses[node] / step_of(moves.mass)))
                 labels[node] = targets[node]
                 for entry in range(graph.offsets[node], graph.offsets[node + 1]):
                     mark(moves.is_due, graph.columns[entry], 1)
@@ -102,13 +93,13 @@ def _propose(graph: Rows, moves: _Moves, node: int) -> None:
         if label == home:
             own += _weight(graph, moves, entry)
         else:
-            _add(names, sums, label, _weight(graph, moves, entry))
+            add_vote(names, sums, label, _weight(graph, moves, entry))
     mass = moves.masses[node]
-    rest = (moves.totals[home] - int(mass / moves.step)) * moves.step
+    rest = (moves.totals[home] - int(mass / step_of(moves.mass))) * step_of(moves.mass)
     saved, target, best, least = price_of(moves.price, mass, rest), home, 0.0, 0.0
     for slot in range(SLOTS if moves.may_empty or rest >= mass else 0):
         if sums[slot] > 0 and sums[slot] - own + saved > best:
-            toll = price_of(moves.price, mass, moves.totals[names[slot] - 1] * moves.step) - saved
+            toll = price_of(moves.price, mass, moves.totals[names[slot] - 1] * step_of(moves.mass)) - saved
             if sums[slot] - own - toll > best:
                 target, best, least = names[slot] - 1, sums[slot] - own - toll, toll
     moves.targets[node], moves.gains[node], moves.tolls[node] = target, best, least
@@ -120,7 +111,8 @@ def _weight(graph: Rows, moves: _Moves, entry: int) -> float:
 
 
 @routine
-def _add(names: Array, sums: Array, label: int, weight: float) -> None:
+def add_vote(names: Array, sums: Array, label: int, weight: float) -> None:
+    """To a table of SLOTS, in which a label's name is one more than it."""
     first = scatter(0, label, SLOTS)
     for step in range(TRIES):
         slot = (first + step) % SLOTS

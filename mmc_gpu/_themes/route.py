@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from mmc_gpu._arrays.batches import require_memory
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.copies import Lists, merge_copies
@@ -38,7 +40,7 @@ def find_places(job: Job, cloud: Cloud) -> tuple[Cloud, Lists]:
     return merged if len(merged[0].points) >= (options.n_clusters or 0) else (cloud, lists)
 
 
-def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> GraphModel:
+def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: np.ndarray | None = None) -> GraphModel:
     """With the cloud's `leading` axes, whitening is tried too."""
     backend, options, points, n = job.backend, job.options, cloud.points, len(cloud.points)
     size: float | None = options.n_clusters and n / int(options.n_clusters)
@@ -49,7 +51,7 @@ def read_themes(job: Job, cloud: Cloud, lists: Lists, leading: Array = None) -> 
         k, reach = lists[0].shape[1], max(1.0, options.n_neighbors / REACHES)
     settings = {"model": "neighbors", "n_neighbors": k}
     with job.stage("graph"):
-        if whitening := None if leading is None else _whitening(backend, points, leading):
+        if whitening := None if leading is None else _whitening(backend, cloud, leading):
             points, settings["whitened"] = whitening.apply(backend, points), True
             lists = nearest_others(backend, points, lists[0].shape[1], options.neighbors)
         limits, (graph, overlaps) = Reach.of(backend, *lists), neighbor_graph(backend, *lists, k, reach, gap)
@@ -64,11 +66,11 @@ def _has_tiny_groups(backend: Backend, squared: Array, smallest: int) -> bool:
     )
 
 
-def _whitening(backend: Backend, points: Array, leading: Array) -> Whitening | None:
+def _whitening(backend: Backend, cloud: Cloud, leading: np.ndarray) -> Whitening | None:
     """It applies if a sample then falls into parts more cleanly."""
-    if not (whitening := Whitening.of(backend, points, leading)):
+    if not (whitening := Whitening.of(backend, cloud, leading)):
         return None
-    sample = backend.xp.ascontiguousarray(points[:: -(-len(points) // c.TRIAL)])
+    sample = backend.xp.ascontiguousarray(cloud.points[:: -(-len(cloud.points) // c.TRIAL)])
     before, after = (_leak(backend, each) for each in (sample, whitening.apply(backend, sample)))
     return whitening if after < c.CLEANER * before else None
 
@@ -78,6 +80,6 @@ def _leak(backend: Backend, points: Array) -> float:
     graph = graph_of_points(backend, points)
     network = Network(backend, graph, weighted.degrees(backend, graph), 0)
     labels = merge(network, max(len(points) // c.TRIAL_PART, 2))
-    parts = network.contract(labels, int(labels.max()) + 1)
-    total = float(parts.mass.sum())
-    return float(parts.degrees().sum()) / (total - float((parts.mass**2).sum()) / total)
+    parts = network.measure([labels], len(points))
+    total = parts.masses.sum()
+    return float(parts.cuts.sum() / (total - (parts.masses**2).sum() / total))

@@ -53,3 +53,12 @@ def test_the_cheapest_item_is_found_to_the_last_bit(backend):
 )
 def test_pairs_are_undirected_and_have_no_loops(backend, given, distinct):
     assert distinct_pairs(backend, *backend.xp.asarray(given).T).tolist() == distinct
+
+
+@pytest.mark.parametrize("unit", [2.0**-900, 1.0, 2.0**900])
+def test_totals_on_a_grid_are_exact_in_any_unit(backend, unit):
+    labels, count = uneven_labels()
+    values = np.random.default_rng(1).integers(2**40, size=len(labels)) * unit
+    found = groups.totals(backend, backend.xp.asarray(labels), backend.xp.asarray(values), count)
+    assert found.tolist() == [values[labels == label].sum() for label in range(count)]
+    assert groups.tally(backend, backend.xp.asarray(labels), count).tolist() == [0, 150, 1, 0, 16, 33, 0]

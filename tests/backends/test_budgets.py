@@ -27,7 +27,7 @@ def test_curves_and_surfaces(job, most_waits, most_bytes):
 
 
 @pytest.mark.parametrize(
-    ("job", "most", "most_waits"), [("50 topics", 650, 70), ("50 topics that overlap", 4400, 490)]
+    ("job", "most", "most_waits"), [("50 topics", 450, 35), ("50 topics that overlap", 1000, 60)]
 )
 def test_an_embedding(job, most, most_waits):
     counts = count(job, counts_traffic=False)

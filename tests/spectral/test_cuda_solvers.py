@@ -5,10 +5,9 @@ import textwrap
 
 import numpy as np
 import pytest
-from sklearn.cluster import KMeans
 
-from mmc_gpu._backends import lloyd
 from mmc_gpu._backends.select import select_backend
+from tests.spectral.test_kmeans import blobs
 
 
 @pytest.fixture
@@ -42,32 +41,9 @@ def test_lobpcg_never_returns_nan(cuda):
         solve_diagonal(cuda, np.eye(100, 2), diagonal=cuda.xp.full((100, 1), np.nan))
 
 
-def blobs(offset=0.0):
-    generator = np.random.default_rng(0)
-    rows = generator.normal(size=(400, 3)) + 3 * generator.integers(2, size=(400, 3)) + offset
-    return rows, rows[:8]
-
-
-@pytest.mark.parametrize("offset", [0, 1e8])
-def test_lloyd_agrees_with_scikit_learn(cuda, monkeypatch, offset):
-    monkeypatch.setattr(lloyd, "BLOCK_ENTRIES", 1000)
-    rows, centres = blobs(offset)
-    starts = np.stack([centres, rows[8:16]])
-    labels = lloyd.lloyd(cuda, cuda.xp.asarray(rows), cuda.xp.asarray(starts))
-    assert labels.dtype == np.int32
-    np.testing.assert_array_equal(
-        labels.get(), [KMeans(8, init=each, n_init=1).fit_predict(rows) for each in starts]
-    )
-
-
-def test_lloyd_survives_a_centre_that_wins_nothing(cuda, cupy):
-    rows, centres = cupy.asarray([[0.0], [1.0], [9.0]]), cupy.asarray([[0.0], [100.0], [8.0]])
-    assert lloyd.lloyd(cuda, rows, centres[None]).tolist() == [[0, 0, 2]]
-
-
 def test_kmeans_labels_repeat(cuda):
-    rows, centres = map(cuda.xp.asarray, blobs())
-    first, second = (cuda.kmeans(rows, centres[None])[0].tolist() for _ in range(2))
+    rows = cuda.xp.asarray(blobs())
+    first, second = (cuda.kmeans(rows, rows[None, :8]).tolist() for _ in range(2))
     assert first == second
     assert len(set(first)) == 8
 
@@ -115,7 +91,7 @@ def install_cuml(tmp_path, monkeypatch):
 def two_groups():
     with select_backend("cuda") as backend:
         rows = backend.xp.asarray([[0.0, 1, 8, 9], [0, 0, 0, 0]]).T
-        labels = backend.kmeans(rows, rows[None, ::3])[0]
+        labels = backend.kmeans(rows, rows[None, ::3])
     assert (labels.tolist(), labels.dtype) == ([0, 0, 1, 1], np.int32)
     return backend.libraries["kmeans"]
 
@@ -130,4 +106,4 @@ def test_cuml_runs_kmeans_without_taking_the_allocator(emulator, install_cuml):
 def test_a_broken_cuml_is_reported_and_passed_over(emulator, install_cuml):
     install_cuml(CUML + "\n    raise OSError('libcuml.so is missing')")
     with pytest.warns(UserWarning, match="libcuml.so is missing"):
-        assert (two_groups(), emulator.allocator) == ("cupy", "memory pool")
+        assert (two_groups(), emulator.allocator) == ("mmc_gpu", "memory pool")

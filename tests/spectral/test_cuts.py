@@ -106,3 +106,10 @@ def test_refining_moves_a_border_to_the_weak_link(backend):
     network = Network(backend, graph, backend.xp.ones(12), 0)
     labels = backend.xp.asarray(np.repeat([0, 1], [5, 7]).astype(np.int32))
     assert backend.to_host(refine(network, labels, 2)).tolist() == [0] * 6 + [1] * 6
+
+
+def test_parts_are_measured_by_their_cuts_masses_and_sizes(backend):
+    graph = graph_of(backend, 5, chain(0, 5), np.array([1.0, 2, 4, 8]))
+    labellings = [backend.xp.asarray(each) for each in ([0, 0, 1, 1, 1], [1, -1, 0, 0, 1])]
+    parts = Network(backend, graph, backend.xp.arange(1.0, 6), 0).measure(labellings, 2)
+    assert np.array(parts).tolist() == [[[2, 2], [10, 9]], [[3, 12], [7, 6]], [[2, 3], [2, 2]]]

@@ -17,12 +17,16 @@ def hierarchy(backend, n, edges, weights):
     return grow_hierarchy(Network(backend, graph_of(backend, n, edges, weights), backend.xp.ones(n), 0))
 
 
+def tree_of(backend, *graph):
+    return hierarchy(backend, *graph).in_order(backend)[0]
+
+
 def test_groups_merge_by_their_mean_link(backend):
     """The pair 0-1 has a link of 3 to node 2, but that is 1.5 to each of its nodes, so 2 goes to 3."""
-    found = hierarchy(backend, 4, chain(0, 4), np.array([8.0, 3, 2]))
-    cuts = [backend.to_host(found.tree.cut(backend, count)).tolist() for count in (3, 2, 1)]
+    tree, heights = hierarchy(backend, 4, chain(0, 4), np.array([8.0, 3, 2])).in_order(backend)
+    cuts = [backend.to_host(tree.cut(backend, count)).tolist() for count in (3, 2, 1)]
     assert cuts == [[0, 0, 1, 2], [0, 0, 1, 1], [0] * 4]
-    assert backend.to_host(found.heights) == pytest.approx([1 / 8, 1 / 2, 4 / 3], 1e-4)
+    assert backend.to_host(heights) == pytest.approx([1 / 8, 1 / 2, 4 / 3], 1e-4)
 
 
 def test_a_merge_records_its_price_and_its_mean_agreement(backend):
@@ -38,9 +42,9 @@ def test_a_merge_records_its_price_and_its_mean_agreement(backend):
 def test_dropping_dead_links_changes_nothing(backend, monkeypatch):
     rng = np.random.default_rng(0)
     graph = rng.integers(300, size=(900, 2)), rng.random(900)
-    whole = hierarchy(backend, 300, *graph)
+    whole = tree_of(backend, 300, *graph)
     monkeypatch.setattr("mmc_gpu._spectral.hierarchy.MANY_LINKS", 10)
-    assert hierarchy(backend, 300, *graph).tree.merges.tolist() == whole.tree.merges.tolist()
+    assert tree_of(backend, 300, *graph).merges.tolist() == whole.merges.tolist()
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -49,7 +53,7 @@ def test_any_graph_gives_nested_cuts_of_any_count(seed, count):
     rng, backend = np.random.default_rng(seed), CpuBackend()
     edges, weights = rng.integers(40, size=(50, 2)), rng.choice([1, 1, 0.3, 1e-4], 50)
     pieces, _ = connected_components(graph_of(backend, 40, edges, weights))
-    fine, coarse = (hierarchy(backend, 40, edges, weights).tree.cut(backend, k) for k in (count + 1, count))
+    fine, coarse = (tree_of(backend, 40, edges, weights).cut(backend, k) for k in (count + 1, count))
     assert coarse.max() + 1 == max(count, pieces)
     assert len(set(zip(fine, coarse, strict=True))) == fine.max() + 1
 

@@ -1,8 +1,12 @@
 import numpy as np
+import pytest
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 from mmc_gpu._arrays.draws import uniform
 from mmc_gpu._backends.cpu import CpuBackend
+from mmc_gpu._backends.lloyd import Pace, lloyd
+from mmc_gpu._spectral import seeding
 from mmc_gpu._spectral.kmeans import kmeans
 from mmc_gpu.datasets import accuracy
 
@@ -29,3 +33,36 @@ def test_one_seed_gives_one_result_on_rows_with_no_clusters(backend):
     first, again, other = (backend.to_host(kmeans(backend, rows, 12, seed, restarts=1)) for seed in (3, 3, 4))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def blobs(offset=0.0):
+    generator = np.random.default_rng(0)
+    return generator.normal(size=(400, 3)) + 3 * generator.integers(2, size=(400, 3)) + offset
+
+
+@pytest.mark.parametrize(("offset", "pace"), [(0, Pace(1, 3000)), (1e8, Pace(12, 10**6))])
+def test_lloyd_finds_the_best_of_scikit_learns_runs_at_any_pace(backend, offset, pace):
+    rows = blobs(offset)
+    starts = rows[:36].reshape(3, 12, 3)
+    fits = [KMeans(12, init=each, n_init=1).fit(rows) for each in starts]
+    labels = lloyd(backend, backend.xp.asarray(rows), backend.xp.asarray(starts), pace)
+    assert labels.dtype == np.int32
+    assert len({fit.inertia_ for fit in fits}) == 3
+    assert labels.tolist() == min(fits, key=lambda fit: fit.inertia_).labels_.tolist()
+
+
+def test_lloyd_survives_a_centre_that_wins_nothing(backend):
+    rows, centres = backend.xp.asarray([[0.0], [1.0], [9.0]]), backend.xp.asarray([[0.0], [100.0], [8.0]])
+    assert lloyd(backend, rows, centres[None], Pace(1, 100)).tolist() == [0, 0, 2]
+
+
+def test_every_start_has_a_centre_in_each_blob_with_or_without_the_table(backend, monkeypatch):
+    places = np.linspace(-0.9, 0.9, 6)
+    rows, _ = make_blobs(
+        [150, 40, 5, 5, 2, 1], centers=np.c_[places, places**2], cluster_std=1e-3, random_state=0
+    )
+    tabled = backend.to_host(seeding.spread_centres(backend, backend.xp.asarray(rows), 6, 0, 5))
+    np.testing.assert_allclose(np.sort(tabled[:, :, 0]), [places] * 5, atol=0.01)
+    assert len(np.unique(tabled, axis=0)) == 5
+    monkeypatch.setattr(seeding, "MOST_TABLED", 0)
+    assert seeding.spread_centres(backend, backend.xp.asarray(rows), 6, 0, 5).tolist() == tabled.tolist()
