@@ -116,7 +116,8 @@ def program_sources() -> dict[Callable[..., None], str]:
             np.random.default_rng(0).random((50, 2)), k_plus=9, k_minus=2, kappa=5, alpha=40, device="cpu"
         )
         X = topics(600, 14)
-        MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X).spectrum(3)
+        themes = MultiManifoldClustering(5, affinity="neighbors", device="cpu").fit(X)
+        themes.cut(None), themes.spectrum(3)
     layouts = dict(call.args for call in reversed(compiled.call_args_list))
     return {each: on_cuda.kernel_source(each, kind_of(each, layout)) for each, layout in layouts.items()}
 

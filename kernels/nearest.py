@@ -169,12 +169,13 @@ def nearest_in_tree(
     while query < stop:
         lanes = 0
         while query < stop and lanes < WIDTH:
-            if queries[query, len(axes) - 1] == absent:
+            is_due = not only_missing or ids[query, 0] < 0
+            if is_due and queries[query, len(axes) - 1] == absent:
                 for rank in range(k):
                     ids[query, rank] = -1
                     if has_squared:
                         squared[query, rank] = np.inf
-            elif not only_missing or ids[query, 0] < 0:
+            elif is_due:
                 rows[lanes], lanes = query, lanes + 1
             query += 1
         if not lanes:

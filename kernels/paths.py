@@ -26,11 +26,14 @@ def _follows_chord(advance: float, squared: float, slope: float) -> bool:
 
 @helper(nogil=True)
 def _test_point(
-    table: np.ndarray, is_gram: int, hops: np.ndarray, squared_cosine: float, pairs: np.ndarray
+    table: np.ndarray,
+    is_gram: int,
+    hops: np.ndarray,
+    squared_cosine: float,
+    pairs: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
-    width = len(pairs)
-    lengths, along = np.empty(width), np.empty(width)
-    in_cones, stops = np.empty(width, np.bool_), np.empty(width + 1, np.int64)
+    width, (lengths, along, in_cones, stops) = len(pairs), scratch
     for stop in range(width):
         lengths[stop] = _inner(table, is_gram, stop, stop)
     for end in range(width):
@@ -87,6 +90,7 @@ def straight_paths(
     holds their offsets from it as columns, or the Gram matrix of those offsets if `is_gram`.
     `hops[point]` holds their squared hop radii.
     """
+    scratch = np.empty(width), np.empty(width), np.empty(width, np.bool_), np.empty(width + 1, np.int64)
     for point in my_items(count):
         if pairs[point].any():
-            _test_point(tables[point], is_gram, hops[point], squared_cosine, pairs[point])
+            _test_point(tables[point], is_gram, hops[point], squared_cosine, pairs[point], scratch)

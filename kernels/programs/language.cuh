@@ -57,7 +57,6 @@ struct Single {
     __device__ Single operator+(Single other) const { return {value + other.value}; }
     __device__ Single operator-(Single other) const { return {value - other.value}; }
     __device__ Single operator*(Single other) const { return {value * other.value}; }
-    __device__ bool operator<(Single other) const { return value < other.value; }
 };
 __device__ inline Single single(double number) { return {(float)number}; }
 __device__ inline Single load(Single number) { return number; }

@@ -81,7 +81,7 @@ def from_bits(_: Any, word: Any) -> Any:
 
 @intrinsic
 def single(_: Any, number: Any) -> Any:
-    """A float32, which stays one in sums, products and comparisons with others. `float` widens it again."""
+    """A float32, which stays one in sums and products with others. `float` widens it again."""
     return types.float32(types.float64), lambda _, builder, __, values: builder.fptrunc(
         values[0], ir.FloatType()
     )

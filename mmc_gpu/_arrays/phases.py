@@ -46,9 +46,15 @@ def key_of(cost: float, item: int) -> int:
 
 
 @routine
+def step_for(total: float) -> float:
+    """A power of two in whose steps numbers of this total fit an integer."""
+    return from_bits((max(bits(total) >> 52, 58) - 57) << 52)
+
+
+@routine
 def step_of(total: Array) -> float:
-    """A power of two in whose steps numbers that add up to `total[0]` fit an integer."""
-    return from_bits((max(bits(total[0]) >> 52, 58) - 57) << 52)
+    """The same for a total that has stayed on the device, as an array of one."""
+    return step_for(total[0])
 
 
 @routine

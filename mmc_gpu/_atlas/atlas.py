@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GRID, accumulate
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.costs import Fit, hold_to, least_noise
+from mmc_gpu._atlas.costs import Fit, hold_to, least_noise, scatter_of
 from mmc_gpu._atlas.labels import Labels
 from mmc_gpu._atlas.nodes import STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.prices import Ballot
@@ -55,8 +55,9 @@ def _keep(
             # Held to its own points' mean height, an exact fit takes no others at a crossing.
             fit, heights = ballot.fits[row], math.sqrt(math.pi / 2) * c.STRAY * totals[STRAYS] / GRID
             share = ((heights + c.SUPPORT) / (totals[VOTERS] + c.SUPPORT)) ** 2
-            scatter = max(share * fit.scatter, least_noise(fit.grade) + ballot.tolerance)
-            fit.leeway, ballot.prices[row] = max(fit.scatter / scatter, 1.0), ballot.prices[row] ** c.LAST_SAY
+            scatter = max(share * scatter_of(fit), least_noise(fit.grade) + ballot.tolerance)
+            fit.leeway = max(scatter_of(fit) / scatter, 1.0)
+            ballot.prices[row] = ballot.prices[row] ** c.LAST_SAY
             hold_to(fit, scatter, c.STRAY)
             atlas.fits[place], atlas.prices[place] = fit, ballot.prices[row]
             atlas.labels[place], numbers[row] = labels[node], place

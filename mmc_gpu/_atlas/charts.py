@@ -1,24 +1,25 @@
 """Charts: flats that may bend.
 
 In the frame of its flat, a chart gives each normal coordinate as a quadratic in the tangent coordinates
-u, v, w. Its terms are 1, u, v, w, uu, uv, vv, uw, vw, ww, less those that the space has no room for.
+u, v, w. Its terms are 1, u, v, w, uu, uv, vv, uw, vw, ww, less those that it cannot have.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from mmc_gpu._atlas.flats import Flat, along, dot, packed
+from mmc_gpu._arrays.vectors import along, dot, packed
+from mmc_gpu._atlas.flats import Flat
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Singles, Vector, blank, inlined, routine, single
 
 MAX_DIMENSION = 3
 
 
-@routine
+@inlined
 def term_count(dimension: int) -> int:
     return (dimension + 1) * (dimension + 2) // 2
 
@@ -28,23 +29,38 @@ def most_tangents(d: int) -> int:
     return min(d - 1, MAX_DIMENSION)
 
 
+@inlined
+def first_term(normal: int) -> int:
+    """Where a normal's terms begin in a chart. Only the axes before it can be its tangents."""
+    rising = min(normal, MAX_DIMENSION + 1)
+    return rising * term_count(rising) // 3 - 1 + (normal - rising) * term_count(MAX_DIMENSION)
+
+
+Bends: TypeAlias = Annotated[Any, np.float64, lambda d: (d, term_count(most_tangents(d)))]  # a row to an axis
+
+
 class Chart(Record):
     """Offsets from its origin need only float32."""
 
     origin: Vector
     frame: Annotated[Any, np.float32, lambda d: (d, d)]
-    bends: Annotated[Any, np.float32, lambda d: (d - 1, term_count(most_tangents(d)))]  # from axis 1 on; or 0
+    bends: Annotated[Any, np.float32, lambda d: (first_term(d),)]  # from axis 1 on; 0 for a tangent
 
 
 @routine
-def set_chart(chart: Chart, flat: Flat, bends: Matrix) -> None:
-    chart.origin = flat.centre
-    for a in range(len(chart.origin)):
-        for b in range(len(chart.origin)):
+def set_chart(chart: Chart, flat: Flat, bends: Bends) -> None:
+    chart.origin, d = flat.centre, len(flat.centre)
+    for a in range(d):
+        for b in range(d):
             chart.frame[a, b] = flat.frame[a, b]
-    for normal in range(1, len(chart.origin)):
-        for term in range(len(chart.bends[0])):
-            chart.bends[normal - 1, term] = bends[normal, term]
+    for normal in range(1, d):
+        start, most = first_term(normal), min(normal, MAX_DIMENSION)
+        chart.bends[start] = bends[normal, 0]
+        for a in range(most):
+            chart.bends[start + 1 + a] = bends[normal, 1 + a]
+            for b in range(a + 1):
+                given = bends[normal, product_term(most_tangents(d), a, b)]
+                chart.bends[start + product_term(most, a, b)] = given
 
 
 @routine
@@ -63,17 +79,19 @@ def product_term(most: int, a: int, b: int) -> int:
 
 
 @routine
-def slope_of(bend: Array, dimension: int, local: Vector, axis: int) -> float:
-    most, slope = most_tangents(len(local)), bend[1 + axis]
+def slope_of(terms: Array, start: int, count: int, dimension: int, local: Vector, axis: int) -> float:
+    """Of the quadratic whose terms, in `count` coordinates, begin at `start`."""
+    most, slope = most_tangents(len(local)), terms[start + 1 + axis]
     for b in range(most):
-        slope += bend[product_term(most, axis, b)] * local[b] * (1 + (axis == b)) if b < dimension else 0.0
+        if b < dimension:
+            slope += terms[start + product_term(count, axis, b)] * local[b] * (1 + (axis == b))
     return slope
 
 
 @inlined
 def locate(chart: Chart, point: Array, local: Singles) -> None:
     """Write a point's coordinates along the chart, and then its heights above it."""
-    offset, d, most = blank(local), len(local), most_tangents(len(local))
+    offset, d = blank(local), len(local)
     for a in range(d):
         offset[a] = point[a] - chart.origin[a]
     for a in range(d):
@@ -82,12 +100,12 @@ def locate(chart: Chart, point: Array, local: Singles) -> None:
             total = total + single(chart.frame[a, b]) * single(offset[b])
         local[a] = float(total)
     for normal in range(1, d):
-        bend = chart.bends[normal - 1]
-        height = single(local[normal]) - single(bend[0])
-        for a in range(min(most, normal)):
-            slope = single(bend[1 + a])
+        start, most = first_term(normal), min(normal, MAX_DIMENSION)
+        height = single(local[normal]) - single(chart.bends[start])
+        for a in range(most):
+            slope = single(chart.bends[start + 1 + a])
             for b in range(a + 1):
-                slope = slope + single(bend[product_term(most, a, b)]) * single(local[b])
+                slope = slope + single(chart.bends[start + product_term(most, a, b)]) * single(local[b])
             height = height - slope * single(local[a])
         local[normal] = float(height)
 
@@ -104,11 +122,11 @@ def extend(chart: Chart, dimension: int, place: Vector, foot: Vector, tangents: 
             tangents[a, b] = chart.frame[a, b]
         _move(foot, local[a], chart.frame[a])
     for normal in range(dimension, d):
-        bend = chart.bends[normal - 1]
-        height = bend[0]
+        start = first_term(normal)
+        height = chart.bends[start]
         for a in range(dimension):
-            slope = slope_of(bend, dimension, local, a)
-            height += local[a] * (bend[1 + a] + slope) / 2  # exact for a quadratic
+            slope = slope_of(chart.bends, start, min(normal, MAX_DIMENSION), dimension, local, a)
+            height += local[a] * (chart.bends[start + 1 + a] + slope) / 2  # exact for a quadratic
             _move(tangents[a], slope, chart.frame[normal])
         _move(foot, height, chart.frame[normal])
     for a in range(dimension):  # Gram-Schmidt

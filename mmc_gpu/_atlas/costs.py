@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mmc_gpu._arrays.vectors import TINY
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import Chart
-from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.supports import Support
 from mmc_gpu.kernels.programs import Record, Single, Singles, Vector, routine
 
@@ -17,6 +17,7 @@ EVEN, GAUSSIAN = 1.8, 3.0  # the kurtosis of points that are spread so
 class Grade(Record):
     """What the cost is made of. Noises and misfits are variances, summed over the normals."""
 
+    points: int
     noise: Single
     misfit: Single  # the same, with what the points of a cell have in common counted more
     extent: Single  # the deviation along its narrowest tangent, as far as cells fill it
@@ -25,17 +26,17 @@ class Grade(Record):
 
 
 class Fit(Record):
+    """In three dimensions it fills five of a GPU's 32-byte sectors, and pricing it touches only two."""
+
     dimension: int  # 0 if the cells make none
-    points: int
-    # These are set for each vote.
-    scatter: Single  # the noise that a point is held to
+    leeway: Single  # the noise within which a point may still belong, over the scatter
+    # These three are set for each vote.
     thickness: Single  # from 1, it is no curve or surface
     floored: Single  # its noise, with the floor
     limits: Singles  # the inverse square of how far a point may lie along each axis
-    grade: Grade
     variances: Singles  # along the chart's axes
+    grade: Grade
     chart: Chart
-    leeway: Single  # the noise within which a point may still belong, over the scatter
 
 
 class Scope(NamedTuple):
@@ -53,9 +54,14 @@ def cost_of(grade: Grade, floor: float) -> float:
 @routine
 def hold_to(fit: Fit, scatter: float, reach: float) -> None:
     """Set how far a point may lie: by a noise across the fit, and so many deviations along it."""
-    fit.scatter = scatter
     for a in range(len(fit.limits)):
         fit.limits[a] = 1 / (reach**2 * fit.variances[a] if a < fit.dimension else c.STRAY**2 * scatter)
+
+
+@routine
+def scatter_of(fit: Fit) -> float:
+    """The noise that a point is held to."""
+    return 1 / (c.STRAY**2 * fit.limits[len(fit.limits) - 1])
 
 
 @routine
@@ -83,7 +89,7 @@ def grade_layout(grade: Grade, support: Support, dimension: int, within: Vector)
     if not filled * even > c.SLIVER:
         return False
     grade.extent = math.sqrt(support.flat.variances[dimension - 1]) * filled * even + TINY
-    grade.spacing = support.spacing
+    grade.points, grade.spacing = support.points, support.spacing
     grade.penalty = c.LUCK / math.sqrt(support.points) - c.SIZE * math.log(grade.extent + TINY)
     if filled * even < 1:
         grade.penalty -= c.STEEP * math.log(math.sqrt(filled) * even)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 
+from mmc_gpu._arrays.vectors import covariance_along, dot
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.charts import most_tangents, set_chart, term_count
 from mmc_gpu._atlas.constants import SUPPORT
 from mmc_gpu._atlas.costs import Fit, Scope, across, cost_of, floor_of, grade_heights, grade_layout
-from mmc_gpu._atlas.flats import Flat, covariance_along, dot
+from mmc_gpu._atlas.flats import Flat
 from mmc_gpu._atlas.parts import Moments, Parts, extra_span, pool_part
+from mmc_gpu._atlas.pyramid import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.supports import Support, align, fit_bends, gather, measure_within
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Records, Team, blank, clear, floats, items, program, routine
+from mmc_gpu.kernels.programs import Records, Team, blank, clear, items, program, routine
 
 SPARE_CELLS = 1.5  # more than one beyond a model's terms, or nothing is known of its noise
 SLENDER = 0.85  # a curve too thick to be chosen has less of its variance along it; this only saves work
@@ -103,7 +104,7 @@ def _try_model(
         within[a] = max(covariance_along(support.inner, flat.frame[a], flat.frame[a]), 0.0)
         between[a] = max(flat.variances[a] - within[a], 0.0)
     grade, bent = blank(fit.grade), blank(fit.grade)
-    bends = floats(len(within), len(fit.chart.bends[0]))
+    bends = blank(support.bends)
     if cells < dimension + 1 + SPARE_CELLS or not grade_layout(grade, support, dimension, within):
         return best
     detail, floor = c.BEND * dimension, floor_of(grade, tolerance)
@@ -122,7 +123,7 @@ def _try_model(
             clear(bends)
     if not cost < best:
         return best
-    fit.dimension, fit.points, fit.grade, fit.leeway = dimension, support.points, grade, 1.0
+    fit.dimension, fit.grade, fit.leeway = dimension, grade, 1.0
     for a in range(len(within)):
         fit.variances[a] = flat.variances[a]
     set_chart(fit.chart, flat, bends)

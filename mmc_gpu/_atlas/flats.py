@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 
+from mmc_gpu._arrays.vectors import TINY, dot
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, inlined, routine
 
 SWEEPS = 12  # Jacobi's method converges quadratically; 8 x 8 matrices need about six sweeps
 SETTLED = 1e-8  # off-diagonal entries below this share of the trace are left alone
-TINY = 1e-150  # keeps a divisor or a logarithm from zero
-TIED = 1 + 1e-5  # numbers this close are equal, whichever way rounding has put them
 
 
 class Flat(Record):
@@ -129,53 +128,3 @@ def _find_lone_axis(matrix: Matrix, frame: Matrix, trace: float) -> None:
         for b in range(a + 1):
             matrix[a, b] = dot(turned[a], frame[b])
             matrix[b, a] = matrix[a, b]
-
-
-@routine
-def along(axis: Vector, point: Array, origin: Vector) -> float:
-    """The point's coordinate on an axis through the origin."""
-    total = 0.0
-    for a in range(len(axis)):
-        total += axis[a] * (point[a] - origin[a])
-    return total
-
-
-@routine
-def dot(first: Vector, second: Vector) -> float:
-    total = 0.0
-    for a in range(len(first)):
-        total += first[a] * second[a]
-    return total
-
-
-@routine
-def squared_distance(first: Vector, second: Vector) -> float:
-    total = 0.0
-    for a in range(len(first)):
-        total += (first[a] - second[a]) ** 2
-    return total
-
-
-@inlined
-def packed(a: int, b: int) -> int:
-    """Where an entry of a symmetric matrix lies, if only its lower triangle is kept."""
-    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
-
-
-@routine
-def packed_along(triangle: Array, first: Vector, second: Vector) -> float:
-    total = 0.0
-    for a in range(len(first)):
-        total += triangle[packed(a, a)] * first[a] * second[a]
-        for b in range(a):
-            total += triangle[packed(a, b)] * (first[a] * second[b] + first[b] * second[a])
-    return total
-
-
-@routine
-def covariance_along(covariance: Matrix, first: Vector, second: Vector) -> float:
-    total = 0.0
-    for a in range(len(first)):
-        for b in range(len(first)):
-            total += first[a] * covariance[a, b] * second[b]
-    return total

@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import GRID
+from mmc_gpu._arrays.vectors import TINY
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.charts import locate
 from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.nodes import EVIDENCE, SQUARES, STRAYS, VOTERS, Nodes
 from mmc_gpu._atlas.segments import Segments
 from mmc_gpu._atlas.votes import Votes
@@ -24,7 +24,7 @@ class Labels(NamedTuple):
 
 
 def label(backend: Backend, points: Array, nodes: Nodes, segments: Segments, noises: Array) -> Labels:
-    """Also brings `noises` up to date, with clutter left out."""
+    """Also brings the points' `noises` up to date, with clutter left out."""
     xp, count = backend.xp, len(nodes.fits)
     memory = xp.empty(4 * count + len(points), xp.int32)
     labels = Labels(memory[:count], memory[4 * count :], memory[count : 4 * count])
@@ -37,9 +37,7 @@ def label(backend: Backend, points: Array, nodes: Nodes, segments: Segments, noi
 @program
 def learn_noise(team: Team, fits: Records[Fit], votes: Votes, noises: Array) -> None:
     for point in items(team, len(votes.strays)):
-        is_known = votes.strays[point] < 1
-        noises[point, 0] = 1.0 if is_known else 0.0
-        noises[point, 1] = _log_noise(fits[votes.choices[point]]) if is_known else 0.0
+        noises[point] = _log_noise(fits[votes.choices[point]]) if votes.strays[point] < 1 else math.inf
 
 
 @routine
@@ -77,15 +75,13 @@ def _label(
         is_between = _is_between_sheets(nodes.fits[node], nodes.tallies[node].totals)
         learned[node] = math.inf if is_between else min(_log_noise(nodes.fits[node]), usual)
     for point in items(team, len(points)):
-        node, noises[point, 0], noises[point, 1] = nodes.homes[point], 0.0, 0.0
+        node = nodes.homes[point]
         segment = labels.of_nodes[node] if node >= 0 else -1
-        labels.of_points[point] = segment
+        labels.of_points[point], noises[point] = segment, learned[node] if segment >= 0 else math.inf
         if segment >= 0 and learned[node] == math.inf:
             local = blank(nodes.fits[node].variances)
             locate(nodes.fits[node].chart, points[point], local)
             labels.of_points[point] = count + 2 * node + (local[len(local) - 1] > 0)
-        elif segment >= 0:
-            noises[point, 0], noises[point, 1] = 1.0, learned[node]
 
 
 @routine

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from mmc_gpu._arrays.pairs import Pairs
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, RUN, claim, key_of, scatter, shared_run
+from mmc_gpu._arrays.vectors import TINY, along, dot, squared_distance
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid
 from mmc_gpu._atlas.charts import extend
 from mmc_gpu._atlas.constants import COVER
-from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import TINY, along, dot, squared_distance
+from mmc_gpu._atlas.costs import Fit, scatter_of
 from mmc_gpu._atlas.nodes import Nodes
+from mmc_gpu._atlas.pyramid import Pyramid
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.graph import PathRule, Paths, straight_paths_of
 from mmc_gpu._search.boxes import ABSENT, APART, Tree, build
@@ -48,6 +48,7 @@ class _Table(NamedTuple):
     rows: Array  # a pair, its weight, and its shortest link by the end on the smaller fit
     taken: Array  # the rows that are in use
     notes: Array  # how many those are, and whether a pair found none
+    each: int  # rows to a node
 
 
 def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pairs:
@@ -55,20 +56,18 @@ def link(backend: Backend, pyramid: Pyramid, nodes: Nodes, rule: PathRule) -> Pa
     xp, points = backend.xp, pyramid.points
     centres = Tree.unbuilt(backend, xp.empty((len(nodes.fits), points.shape[1] + 1)))
     backend.run(_place, nodes.fits, centres)
-    size = ROWS_EACH * len(nodes.fits) + NEARBY
+    query, each = partial(nearest, backend, centres), ROWS_EACH
+    batches = list(straight_paths_of(backend, centres.points, query, rule, is_stacked=True))
     while True:
-        lists = xp.empty(size + 2, xp.int32)
-        table = _Table(xp.empty((size, 3), xp.int64), lists[2:], lists[:2])
-        batches = straight_paths_of(backend, centres.points, partial(nearest, backend, centres), rule, False)
-        last, is_first = next(batches), True
-        for paths in batches:
-            backend.run(_enter, points, pyramid.contacts[:0], last, nodes, table, is_first)
-            last, is_first = paths, False
-        backend.run(_enter, points, pyramid.contacts, last, nodes, table, is_first)
+        lists = xp.empty((size := each * len(nodes.fits) + NEARBY) + 2, xp.int32)
+        table = _Table(xp.empty((size, 3), xp.int64), lists[2:], lists[:2], each)
+        for at, paths in enumerate(batches):
+            contacts = pyramid.contacts[: None if at + 1 == len(batches) else 0]
+            backend.run(_enter, points, contacts, paths, nodes, table, at == 0)
         count, is_full = backend.to_host(table.notes).tolist()
         if not is_full:
             break
-        size *= 2
+        each = 2 * each + 1
     pairs = Pairs.over(backend, xp.empty((count, 2), xp.int32), xp.empty((count, len(SUMS)), xp.int64))
     backend.run(_weigh, points, nodes.fits, table, pairs)
     return pairs
@@ -81,7 +80,7 @@ def _place(team: Team, fits: Records[Fit], centres: Tree) -> None:
         fit, d = fits[node], len(fits[node].variances)
         for a in range(d):
             centres.points[node, a] = fit.chart.origin[a]
-        is_narrow = fit.dimension == 1 or fit.points <= 2 * c.SUPPORT
+        is_narrow = fit.dimension == 1 or fit.grade.points <= 2 * c.SUPPORT
         centres.points[node, d] = APART * (fit.dimension - 1) if is_narrow else ABSENT
     build(team, centres)
 
@@ -100,11 +99,12 @@ def _enter(
         if slot < len(table.notes):
             table.notes[slot] = 0
     for row in items(team, len(contacts) + len(paths.ids) * listed):
-        at, rank = (row - len(contacts)) // listed, (row - len(contacts)) % listed
         if row < len(contacts):
             if homes[contacts[row, 0]] >= 0:
                 _enter_contacts(points, contacts[row], nodes, table)
-        elif paths.is_joined[at, rank]:
+            continue
+        at, rank = (row - len(contacts)) // listed, (row - len(contacts)) % listed
+        if paths.is_joined[at, rank]:
             first, second = min(paths.rows[at], paths.ids[at, rank]), max(paths.rows[at], paths.ids[at, rank])
             this, that = nodes.fits[first], nodes.fits[second]
             weight = _weight(this, that, _gap(this, that) ** 2 if this.dimension == 1 else math.inf)
@@ -148,8 +148,8 @@ def _enter_link(
 ) -> None:
     """A pair's row lies by the node with fewer points, which has few neighbours, or failing that anywhere."""
     low, high, rows = min(first, second), max(first, second), table.rows
-    home = low if fits[low].points < fits[high].points else high
-    slot = home * (len(rows) - NEARBY) // len(fits) + scatter(low, high, NEARBY)
+    home = low if fits[low].grade.points < fits[high].grade.points else high
+    slot = home * table.each + scatter(low, high, NEARBY)
     for attempt in range(TRIES):
         found = claim(rows[slot], PAIR, low << 32 | high)
         if found == -1 or found == low << 32 | high:
@@ -157,7 +157,8 @@ def _enter_link(
                 atomic_add(rows[slot], WEIGHT, weight)
             atomic_min(rows[slot], MEETING, meeting)
             return
-        slot = (slot + 1 if attempt < 3 else slot + 1 + scatter(low + attempt, high, len(rows))) % len(rows)
+        slot += 1 if attempt < 3 else 1 + scatter(low + attempt, high, len(rows))
+        slot -= len(rows) if slot >= len(rows) else 0
     mark(table.notes, IS_FULL, 1)
 
 
@@ -206,5 +207,6 @@ def strain(this: Fit, that: Fit, meeting: Array) -> float:
             turn -= dot(tangents[a], others[b]) ** 2
     slopes = (c.KINK * math.pi / 180) ** 2 + c.TURN**2 * this.grade.misfit / this.variances[dimension - 1] / 2
     slopes += c.TURN**2 * that.grade.misfit / that.variances[dimension - 1] / 2
-    heights = math.sqrt(this.scatter * that.scatter) + c.FINE**2 * this.grade.spacing * that.grade.spacing
+    heights = math.sqrt(scatter_of(this) * scatter_of(that))
+    heights += c.FINE**2 * this.grade.spacing * that.grade.spacing
     return max(turn, 0.0) / slopes + max(step, 0.0) / (c.STEP**2 * heights)

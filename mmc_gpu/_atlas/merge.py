@@ -6,8 +6,9 @@ import math
 
 from mmc_gpu._arrays.pairs import Pairs, follow
 from mmc_gpu._arrays.phases import GRID, LOW, NO_KEY, key_of
+from mmc_gpu._arrays.vectors import TINY
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.flats import TINY
+from mmc_gpu._atlas.costs import scatter_of
 from mmc_gpu._atlas.links import AGREEMENT, FULL, LINKS
 from mmc_gpu._atlas.nodes import VOTERS, Nodes, find_extent
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare, join, pool
@@ -27,7 +28,7 @@ def _merge(team: Team, nodes: Nodes, borders: Pairs, segments: Segments) -> None
     """A border that was refused is not judged again until a side changes."""
     for node in items(team, len(nodes.fits)):
         segment, fit, tally = segments.rows[node], nodes.fits[node], nodes.tallies[node]
-        segment.dimension, segment.size, segment.noise = fit.dimension, tally.totals[VOTERS], fit.scatter
+        segment.dimension, segment.size, segment.noise = fit.dimension, tally.totals[VOTERS], scatter_of(fit)
         find_extent(segment.extent, fit, tally)
         begin_segment(segments, node)
     turn, sure, doubtful = 0, 1.0, c.AGREED * (1 - c.TERRAIN)

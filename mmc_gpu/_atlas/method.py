@@ -48,7 +48,8 @@ class Segmenter:
         self.means = fit_parts(backend, self.pyramid, none, self.parts, scope, fits := self.room[:cells])
         patterns = find_patterns(backend, self.pyramid, fits)
         self.ballot = Ballot(fits, xp.empty(cells, xp.float32), patterns, scope.tolerance)
-        self.noises, self.votes = xp.empty((n + cells, 2), xp.float32), Votes.empty(backend, n)
+        self.noises, self.sums = xp.empty(n, xp.float32), xp.empty((cells, 2), xp.float32)
+        self.votes = Votes.empty(backend, n)
         self._vote(none, True)
 
     def run(self, rule: PathRule) -> Segmentation | None:
@@ -63,22 +64,24 @@ class Segmenter:
                 return None
             borders = link(backend, pyramid, nodes, rule)
             segments = merge_nodes(backend, nodes, borders, points.shape[1])
-            labels = label(backend, points, nodes, segments, self.noises)
-            if turn + 1 < c.PASSES:
+            is_last = turn + 1 == c.PASSES
+            labels = label(backend, points[:0] if is_last else points, nodes, segments, self.noises)
+            if not is_last:
                 sizes = labels.sizes
+                del nodes, borders, segments  # the peak of memory comes next
                 self._confine(labels.of_points)
         kept = keep_clusters(backend, nodes, labels, self.ballot, self.scope.smallest)
         return self._finish(*kept, segments.rows) if kept else None
 
     def _vote(self, sizes: Array, is_first: bool) -> None:
-        self.backend.run(
-            set_prices, self.pyramid, self.parts, Findings(self.noises, sizes, is_first), self.ballot
-        )
+        found = Findings(self.noises, self.sums, sizes, is_first)
+        self.backend.run(set_prices, self.pyramid, self.parts, found, self.ballot)
         vote(self.backend, self.pyramid, self.parts, self.means, self.ballot, self.votes)
 
     def _confine(self, labels: Array) -> None:
         """A fit confined to one segment reaches right up to a crease or a crossing, unspoilt."""
         backend, xp, pyramid, whole = self.backend, self.backend.xp, self.pyramid, slice(self.pyramid.cells)
+        del self.parts
         self.parts, count = split_cells(backend, pyramid, self.firsts, labels)
         if count > len(self.room):
             self.room = Records.empty(xp, Fit, count, pyramid.points.shape[1])

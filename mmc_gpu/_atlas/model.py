@@ -96,7 +96,7 @@ class AtlasModel(Segmentation):
         backend.run(_vote, atlas, self.votes.choices.take(near), places, like, votes)
         usual = majorities(backend, self.votes.choices[space.rows], len(atlas.fits), labels)[votes.choices]
         dropped = xp.square(steps).sum(axis=1) - xp.square(project(backend, steps, space.basis)).sum(axis=1)
-        allowed = 2 * c.STRAY**2 * (atlas.fits.column("scatter")[votes.choices] + space.dropped)
+        allowed = 2 / atlas.fits.column("limits")[votes.choices, -1] + 2 * c.STRAY**2 * space.dropped
         is_charted = (votes.strays < 1) & (dropped <= allowed)
         return xp.where(is_charted & (usual >= 0), usual, -1 if has_clutter else labels[nearest])
 

@@ -8,11 +8,12 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from mmc_gpu._arrays.phases import GRID, accumulate, run_for
+from mmc_gpu._arrays.vectors import along, dot, packed
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid
-from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import Flat, along, dot, find_axes, packed
+from mmc_gpu._atlas.costs import Fit, scatter_of
+from mmc_gpu._atlas.flats import Flat, find_axes
 from mmc_gpu._atlas.prices import Ballot
+from mmc_gpu._atlas.pyramid import Pyramid
 from mmc_gpu._atlas.votes import Votes, share_astray
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
@@ -138,7 +139,7 @@ def _add_points(
 
 @routine
 def _deviation(fit: Fit, axis: int) -> float:
-    return math.sqrt(fit.variances[axis] + fit.scatter)
+    return math.sqrt(fit.variances[axis] + scatter_of(fit))
 
 
 @routine

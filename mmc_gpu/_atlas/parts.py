@@ -6,10 +6,10 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from mmc_gpu._arrays.vectors import TINY, packed
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
-from mmc_gpu._atlas.flats import TINY, packed
+from mmc_gpu._atlas.pyramid import Pyramid, octave_count, span_of
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Team,
@@ -77,12 +77,11 @@ def split_cells(backend: Backend, pyramid: Pyramid, firsts: list[int], labels: A
 
 @program
 def _split(team: Team, pyramid: Pyramid, points: Parts, parts: Parts) -> None:
-    rest = len(pyramid.near)
     for octave in range(octave_count(pyramid)):
         first, count = span_of(pyramid, octave)
+        rest = first_extra(pyramid, parts, octave)
         for item in items(team, count):
             _split_cell(pyramid, first + item, parts if octave > 0 else points, parts, octave, rest)
-        rest += peek(parts.extras, octave)
 
 
 @routine
@@ -146,10 +145,15 @@ def find_part(parts: Parts, cell: int, label: int) -> int:
 @routine
 def extra_span(pyramid: Pyramid, parts: Parts, octave: int) -> tuple[int, int]:
     """The first of an octave's smaller parts, and how many there are."""
+    return first_extra(pyramid, parts, octave), peek(parts.extras, octave)
+
+
+@routine
+def first_extra(pyramid: Pyramid, parts: Parts, octave: int) -> int:
     first = len(pyramid.near)
     for finer in range(octave):
         first += peek(parts.extras, finer)
-    return first, peek(parts.extras, octave)
+    return first
 
 
 @routine

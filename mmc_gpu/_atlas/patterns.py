@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mmc_gpu._arrays.vectors import TINY, dot
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid, octave_count, owner_of, span_of
 from mmc_gpu._atlas.constants import NEAR
 from mmc_gpu._atlas.costs import Fit, least_noise
-from mmc_gpu._atlas.flats import TINY, dot
+from mmc_gpu._atlas.pyramid import Pyramid, octave_count, owner_of, span_of
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Record, Records, Single, Team, blank, items, program, routine
 
@@ -40,21 +40,21 @@ def _compare_axes(
     team: Team, pyramid: Pyramid, fits: Records[Fit], axes: Records[Exact], shares: Array
 ) -> None:
     children, wide = pyramid.children, min(WIDE, octave_count(pyramid) - 1)
-    for octave in range(octave_count(pyramid)):
+    for octave in range(1, octave_count(pyramid)):
         first, count = span_of(pyramid, octave)
         for item in items(team, count):
             cell, own = first + item, blank(axes[0])
-            if octave > 0:
-                _average(own, axes, children.members, children.offsets[cell], children.offsets[cell + 1])
-            elif fits[cell].dimension > 0:
-                _describe(own, fits[cell])
+            start, stop = children.offsets[cell], children.offsets[cell + 1]
+            for child in range(start, stop):
+                _add(own, pyramid, fits, axes, children.members[child], 1 / (stop - start))
             axes[cell] = own
     finer, _ = span_of(pyramid, wide)
     for item in items(team, len(shares) - finer):
         mean, flats, squares, near, listed = blank(axes[0]), 0.0, 0.0, pyramid.near[finer + item], 0
         for rank in range(NEAR):
             listed += near[rank] >= 0
-        _average(mean, axes, near, 0, listed)
+        for rank in range(listed):
+            _add(mean, pyramid, fits, axes, near[rank], 1 / listed)
         for a in range(len(mean.normals)):
             flats, squares = flats + mean.normals[a, a], squares + dot(mean.normals[a], mean.normals[a])
         share = mean.lines + flats * (squares / (flats**2 + TINY)) ** c.PARALLEL
@@ -79,13 +79,18 @@ def _describe(own: Exact, fit: Fit) -> None:
 
 
 @routine
-def _average(mean: Exact, table: Records[Exact], rows: Array, start: int, stop: int) -> None:
-    for at in range(start, stop):
-        own, share = table[rows[at]], 1 / (stop - start)
-        mean.lines += share * own.lines
-        for a in range(len(mean.normals)):
-            for b in range(len(mean.normals)):
-                mean.normals[a, b] += share * own.normals[a, b]
+def _add(
+    mean: Exact, pyramid: Pyramid, fits: Records[Fit], axes: Records[Exact], cell: int, share: float
+) -> None:
+    """The finest cells have no row in `axes`."""
+    own = blank(mean)
+    if cell < pyramid.firsts[1] and fits[cell].dimension > 0:
+        _describe(own, fits[cell])
+    given = own if cell < pyramid.firsts[1] else axes[cell]
+    mean.lines += share * given.lines
+    for a in range(len(mean.normals)):
+        for b in range(len(mean.normals)):
+            mean.normals[a, b] += share * given.normals[a, b]
 
 
 def find_grain(backend: Backend, pyramid: Pyramid, fits: Records[Fit]) -> Array:
@@ -101,5 +106,5 @@ def _look_up(team: Team, pyramid: Pyramid, fits: Records[Fit], grain: Array) -> 
         cell = pyramid.owners[point]
         while cell >= 0 and not (fits[cell].dimension > 1 and fits[cell].thickness < 1):
             cell = owner_of(pyramid, cell)
-        grain[point, 0] = float(fits[cell].points) if cell >= 0 else math.inf
+        grain[point, 0] = float(fits[cell].grade.points) if cell >= 0 else math.inf
         grain[point, 1] = math.sqrt(fits[cell].variances[1]) if cell >= 0 else math.inf

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mmc_gpu._arrays.vectors import TINY
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import Pyramid, octave_count, span_of
 from mmc_gpu._atlas.constants import SUPPORT
 from mmc_gpu._atlas.costs import Fit, cost_of, floor_of, hold_to, least_noise
-from mmc_gpu._atlas.flats import TINY
 from mmc_gpu._atlas.parts import Parts
+from mmc_gpu._atlas.pyramid import Pyramid, octave_count, span_of
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Records, Team, items, program, routine
 
@@ -27,7 +27,8 @@ class Ballot(NamedTuple):
 
 
 class Findings(NamedTuple):
-    noises: Array  # (points + cells, 2) how many have found their noise, and the sum of its logs
+    noises: Array  # the log of each point's, or infinity if it has found none
+    sums: Array  # (cells, 2) how many of a cell's points have found one, and the sum of those logs
     sizes: Array  # of the segments
     is_first: bool  # vote, which is to learn the noise: size counts for nothing, and being a curve for half
 
@@ -35,16 +36,16 @@ class Findings(NamedTuple):
 @program
 def set_prices(team: Team, pyramid: Pyramid, parts: Parts, found: Findings, ballot: Ballot) -> None:
     """The cells' noises are added up here."""
-    n, children = len(pyramid.points), pyramid.children
+    children = pyramid.children
     for octave in range(0 if found.is_first else octave_count(pyramid) - 1):
         first, count = span_of(pyramid, octave)
         for item in items(team, count):
             start, stop = children.offsets[first + item], children.offsets[first + item + 1]
-            known, logs = _add_up(found.noises, n if octave > 0 else 0, children.members, start, stop)
-            found.noises[n + first + item, 0], found.noises[n + first + item, 1] = known, logs
+            known, logs = _add_up(found, octave > 0, children.members, start, stop)
+            found.sums[first + item, 0], found.sums[first + item, 1] = known, logs
     for cell in items(team, len(pyramid.near)):
-        finer, slots = n if cell >= pyramid.firsts[1] else 0, 0 if found.is_first else SUPPORT
-        known, logs = _add_up(found.noises, finer, pyramid.supports[cell], 0, slots)
+        is_coarse, slots = cell >= pyramid.firsts[1], 0 if found.is_first else SUPPORT
+        known, logs = _add_up(found, is_coarse, pyramid.supports[cell], 0, slots)
         usual, pattern = math.exp(logs / known) if known > 0 else math.inf, ballot.patterns[cell]
         part, size = cell, c.SMALLEST  # what a fit to no one segment counts as having
         while part >= 0:
@@ -58,13 +59,16 @@ def set_prices(team: Team, pyramid: Pyramid, parts: Parts, found: Findings, ball
 
 
 @routine
-def _add_up(pairs: Array, base: int, rows: Array, start: int, stop: int) -> tuple[float, float]:
-    first, second = 0.0, 0.0
+def _add_up(found: Findings, is_coarse: bool, rows: Array, start: int, stop: int) -> tuple[float, float]:
+    known, logs = 0.0, 0.0
     for at in range(start, stop):
         row = rows[at]
-        if row >= 0:
-            first, second = first + pairs[base + row, 0], second + pairs[base + row, 1]
-    return first, second
+        if row >= 0 and is_coarse:
+            known, logs = known + found.sums[row, 0], logs + found.sums[row, 1]
+        elif row >= 0:
+            is_known = found.noises[row] < math.inf
+            known, logs = known + is_known, logs + (found.noises[row] if is_known else 0.0)
+    return known, logs
 
 
 @routine
@@ -80,7 +84,8 @@ def _price_fit(ballot: Ballot, row: int, pattern: float, usual: float, size: int
     grade, excuse = fit.grade, pattern if fit.dimension > 1 else 0.0
     waived = ballot.tolerance + pattern * (c.PATTERN_FLOOR * grade.spacing) ** 2
     floor = max(floor_of(grade, waived), usual - grade.misfit if usual < math.inf else 0.0)
-    cost, doubt, believed = cost_of(grade, floor), 1 + c.LUCK / math.sqrt(fit.points), min(grade.noise, usual)
+    cost, believed = cost_of(grade, floor), min(grade.noise, usual)
+    doubt = 1 + c.LUCK / math.sqrt(grade.points)
     if excuse > 0 and grade.noise > usual:
         believed *= (grade.noise / usual) ** excuse
     if grade.noise > MOST_NOISE * believed:

@@ -8,9 +8,10 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from mmc_gpu._arrays.phases import NO_KEY
+from mmc_gpu._arrays.vectors import TINY, along, covariance_along, packed, squared_distance
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.costs import across
-from mmc_gpu._atlas.flats import TINY, Flat, along, covariance_along, find_axes, packed, squared_distance
+from mmc_gpu._atlas.flats import Flat, find_axes
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Long,

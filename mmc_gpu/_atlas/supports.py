@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from mmc_gpu._arrays.cholesky import factor, solve_backward, solve_forward
-from mmc_gpu._atlas.charts import fill_terms, most_tangents, product_term, slope_of
+from mmc_gpu._arrays.vectors import along, dot, packed, packed_along
+from mmc_gpu._atlas.charts import Bends, fill_terms, most_tangents, product_term, slope_of
 from mmc_gpu._atlas.constants import SUPPORT
-from mmc_gpu._atlas.flats import Flat, along, dot, find_axes, packed, packed_along
+from mmc_gpu._atlas.flats import Flat, find_axes
 from mmc_gpu._atlas.parts import Moments, Parts, find_part, size_of
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, blank, clear, floats, routine
@@ -24,6 +25,7 @@ class Support(Record):
     spacing: float
     spreads: Annotated[Any, np.float64, lambda d: (2,)]  # the mean of the parts'
     flat: Flat
+    bends: Bends  # of the model that is being tried
     inner: Matrix  # the mean covariance within a part
     rows: Annotated[Any, np.int32, lambda d: (SUPPORT,)]
     weights: Annotated[Any, np.float64, lambda d: (SUPPORT,)]  # which add up to 1
@@ -117,7 +119,7 @@ def measure_within(support: Support, moments: Moments, dimension: int, bends: Ar
             for a in range(d):
                 local[a], across[a] = support.places[slot, a], frame[normal, a]
             for axis in range(dimension):
-                slope = slope_of(bends[normal], dimension, local, axis)
+                slope = slope_of(bends[normal], 0, most_tangents(d), dimension, local, axis)
                 for a in range(d):
                     across[a] -= slope * frame[axis, a]
             covariance = moments.covariances[support.rows[slot]]

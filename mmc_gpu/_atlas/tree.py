@@ -8,10 +8,11 @@ from typing import NamedTuple
 from mmc_gpu._arrays.groups import Groups, distinct_pairs
 from mmc_gpu._arrays.merge_tree import MergeTree
 from mmc_gpu._arrays.phases import LOW, NO_KEY, accumulate, count_labels
+from mmc_gpu._arrays.vectors import TINY, squared_distance
 from mmc_gpu._atlas import constants as c
 from mmc_gpu._atlas.clumps import find_clumps
 from mmc_gpu._atlas.constants import NEAR, SUPPORT
-from mmc_gpu._atlas.flats import TINY, fit_flat, squared_distance
+from mmc_gpu._atlas.flats import fit_flat
 from mmc_gpu._atlas.merge import bid, take_bids
 from mmc_gpu._atlas.segments import Segment, Segments, begin_segment, compare
 from mmc_gpu._backends import Array, Backend

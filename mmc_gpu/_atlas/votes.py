@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mmc_gpu._arrays.phases import NO_KEY, RUN, lanes_for, run_for
-from mmc_gpu._atlas.cells import Pyramid, octave_count, owner_of, span_of
 from mmc_gpu._atlas.choices import BOOTH, Booth, choice_of, dearest, enter, offer, stray_of
 from mmc_gpu._atlas.constants import COVER, NEAR
 from mmc_gpu._atlas.parts import MOST_PARTS, Parts, extra_span
 from mmc_gpu._atlas.prices import Ballot
+from mmc_gpu._atlas.pyramid import Pyramid, octave_count, owner_of, span_of
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import (
     Records,

@@ -17,7 +17,7 @@ import numpy as np
 
 from mmc_gpu._backends import arrays
 from mmc_gpu._backends.base import Array, Operator, Sparse
-from mmc_gpu._backends.lloyd import Pace, lloyd, tolerance_for
+from mmc_gpu._backends.lloyd import RELATIVE_SHIFT, Pace, lloyd
 from mmc_gpu._backends.notice import announce_if_slow
 from mmc_gpu.kernels._cache import can_write, spare_folder
 from mmc_gpu.kernels.launch import FOLDER, launch
@@ -163,7 +163,8 @@ class CudaBackend:
             return lloyd(self, rows, starts, PACE)
         rows, centres = self.xp.ascontiguousarray(rows), starts[0]
         # Its tolerance is absolute, where scikit-learn's grows with the variance.
-        settings = {"n_init": 1, "tol": tolerance_for(rows).item(), "random_state": 0, "output_type": "cupy"}
+        tolerance = RELATIVE_SHIFT * float(rows.var(axis=0).mean())
+        settings = {"n_init": 1, "tol": tolerance, "random_state": 0, "output_type": "cupy"}
         model = KMeans(n_clusters=len(centres), init=centres, **settings)
         self.synchronize()  # cuML works on a stream of its own, and waits for it before returning
         return _on_thread_of(self.xp, lambda: model.fit(rows).labels_).astype(np.int32)

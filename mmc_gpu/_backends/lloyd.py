@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mmc_gpu._arrays.phases import step_of
+from mmc_gpu._arrays.phases import step_for
+from mmc_gpu._arrays.vectors import TINY
 from mmc_gpu._backends.base import Array, Backend
 from mmc_gpu.kernels.programs import Team, atomic_add, atomic_max, items, mark, program, routine, width
 
@@ -24,18 +25,12 @@ class Pace(NamedTuple):
 
 
 class _Runs(NamedTuple):
-    bound: Array  # on the sums, which are integers so that they repeat bit for bit
-    tolerance: Array
+    variance: Array  # of the rows, along an average axis
     centres: Array  # (r * k, d)
     notes: Array  # on each: half its squared length, its squared shift, and the squares that it explains
-    sums: Array  # of its rows, and then their number
+    sums: Array  # of its rows, in whole steps so that they repeat bit for bit, and then their number
     states: Array  # of each run, and then the highest of those
     gains: Array  # of each run
-
-
-def tolerance_for(rows: Array) -> Array:
-    """The summed squared shift of the centres at which they have settled, as an array of one."""
-    return rows.var(axis=0).mean(keepdims=True) * RELATIVE_SHIFT
 
 
 def lloyd(backend: Backend, rows: Array, starts: Array, pace: Pace) -> Array:
@@ -43,14 +38,14 @@ def lloyd(backend: Backend, rows: Array, starts: Array, pace: Pace) -> Array:
     xp, mean, (count, k, d), n = backend.xp, rows.mean(axis=0), starts.shape, len(rows)
     # The expanded distance cancels far from the origin.
     rows, starts = (xp.ascontiguousarray(each) - mean for each in (rows, starts))
-    bound, tolerance = xp.abs(rows).max()[None] * n, tolerance_for(rows)
+    variance = xp.square(rows).mean()[None]
     labels, gains = xp.empty((count, n), xp.int32), xp.empty(count)
 
     def settle(some: slice) -> None:
         centres, states = starts[some].reshape(-1, d), xp.full(some.stop - some.start + 1, MOVING, xp.int32)
         tables = xp.empty((len(centres), 3)), xp.zeros((len(centres), d + 1), xp.int64)
         runs, block = (
-            _Runs(bound, tolerance, centres, *tables, states, gains[some]),
+            _Runs(variance, centres, *tables, states, gains[some]),
             pace.entries // len(centres) + 1,
         )
         for turn in range(MAX_ITERATIONS):
@@ -82,11 +77,11 @@ def _iterate(
                 best, lowest = centre, score
         last, labels[run, start + column] = -1 if is_first else labels[run, start + column], best
         if last != best:
-            _add(runs, run * k + best, rows[start + column], 1)
+            _add(runs, run * k + best, rows[start + column], 1, len(rows))
             if last >= 0:
-                _add(runs, run * k + last, rows[start + column], -1)
+                _add(runs, run * k + last, rows[start + column], -1, len(rows))
     if start + width(products) == len(rows):
-        _move(team, runs)
+        _move(team, runs, len(rows))
 
 
 @routine
@@ -98,14 +93,20 @@ def _measure(runs: _Runs, centre: int) -> None:
 
 
 @routine
-def _add(runs: _Runs, centre: int, row: Array, sign: int) -> None:
-    scale = 1 / step_of(runs.bound)
+def _step(runs: _Runs, n: int) -> float:
+    """No sum along an axis exceeds n deviations."""
+    return step_for(n * math.sqrt(width(runs.centres) * runs.variance[0] + TINY))
+
+
+@routine
+def _add(runs: _Runs, centre: int, row: Array, sign: int, n: int) -> None:
+    scale = 1 / _step(runs, n)
     for axis in range(len(row) + 1):
         atomic_add(runs.sums[centre], axis, sign * (int(row[axis] * scale) if axis < len(row) else 1))
 
 
 @routine
-def _move(team: Team, runs: _Runs) -> None:
+def _move(team: Team, runs: _Runs, n: int) -> None:
     """A centre with no row stays."""
     count, d = len(runs.gains), width(runs.centres)
     k = len(runs.centres) // count
@@ -113,7 +114,7 @@ def _move(team: Team, runs: _Runs) -> None:
         size, shift = runs.sums[centre, d], 0.0
         mark(runs.states, count, SETTLED)
         for axis in range(d if size > 0 and runs.states[centre // k] != SETTLED else 0):
-            mean = runs.sums[centre, axis] * step_of(runs.bound) / size
+            mean = runs.sums[centre, axis] * _step(runs, n) / size
             shift, runs.centres[centre, axis] = shift + (mean - runs.centres[centre, axis]) ** 2, mean
         _measure(runs, centre)
         runs.notes[centre, SHIFT], runs.notes[centre, GAIN] = shift, size * runs.notes[centre, HALF_NORM]
@@ -121,7 +122,7 @@ def _move(team: Team, runs: _Runs) -> None:
         shifts, gain = 0.0, 0.0
         for own in range(run * k, run * k + k):
             shifts, gain = shifts + runs.notes[own, SHIFT], gain + runs.notes[own, GAIN]
-        if runs.states[run] != MOVING or not shifts > runs.tolerance[0]:
+        if runs.states[run] != MOVING or not shifts > RELATIVE_SHIFT * runs.variance[0]:
             runs.states[run] = max(runs.states[run] - 1, SETTLED)
         runs.gains[run] = gain
         atomic_max(runs.states, count, runs.states[run])

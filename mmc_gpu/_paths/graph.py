@@ -19,10 +19,10 @@ from mmc_gpu._arrays.batches import batches
 from mmc_gpu._arrays.phases import accumulate
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._paths.path_rule import MAX_NEIGHBORS, PathRule
-from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._search.neighbors import build_index, put_first
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM
 from mmc_gpu.kernels.paths import straight_paths
-from mmc_gpu.kernels.programs import Team, items, mark, program, routine, width
+from mmc_gpu.kernels.programs import Team, items, mark, program, threads, width
 
 __all__ = ["MAX_NEIGHBORS", "PathRule", "Paths", "annular_edges", "straight_paths_of"]
 
@@ -60,22 +60,24 @@ def annular_edges(
 ) -> tuple[Array, Array]:
     """The graph on distinct (m, d) points as int32 `(heads, tails)`, each edge once, with heads < tails."""
     query = build_index(backend, points, method).query
-    parts = [_edges(backend, paths) for paths in straight_paths_of(backend, points, query, rule, True)]
+    parts = [_edges(backend, paths) for paths in straight_paths_of(backend, points, query, rule)]
     heads, tails = (parts[0] if len(parts) == 1 else backend.xp.concatenate(parts)).T
     return heads, tails
 
 
 def straight_paths_of(
-    backend: Backend, points: Array, query: Query, rule: PathRule, keeps_ties: bool
+    backend: Backend, points: Array, query: Query, rule: PathRule, is_stacked: bool = False
 ) -> Iterator[Paths]:
-    """The same in batches, by a given search. Unless it `keeps_ties`, k_plus also ends a list within a tie.
+    """The same in batches, by a given search.
+
+    If the cloud `is_stacked`, its last axis only keeps several apart, and k_plus ends a list even in a tie.
 
     Lists are made and dropped. A pair's test needs the radii of both its ends, so the neighbour form
     searches twice unless one batch holds all.
     """
     xp, n = backend.xp, len(points)
     radii, width = xp.empty((n, 3), xp.float32), _FIRST_WIDTH if rule.k_plus is None else rule.k_plus + 2
-    lists_of = partial(_lists, backend, query, points, radii, keeps_ties or rule.k_plus is None)
+    lists_of = partial(_lists, backend, query, points, radii, not is_stacked or rule.k_plus is None)
     every: Iterable[_Lists] = lists_of(width, (-1, -1, -1))
     if rule.k_plus is None:
         radii[:] = xp.asarray(_given_radii(rule))
@@ -86,7 +88,7 @@ def straight_paths_of(
             if lists.is_whole:
                 every = [lists]
     backend.libraries["paths"] = "numba" if xp.__name__ == "numpy" else "cupy"
-    return (_tested(backend, points, lists, radii, rule) for lists in every)
+    return (_tested(backend, points, points.shape[1] - is_stacked, lists, radii, rule) for lists in every)
 
 
 def _given_radii(rule: PathRule) -> list[float]:
@@ -139,7 +141,7 @@ def _measure(
         ids, squared, own = lists.ids[row], lists.squared[row], radii[lists.rows[row]]
         if ids[0] < 0:
             continue
-        _put_first(lists.rows[row], ids, squared)
+        put_first(lists.rows[row], ids, squared)
         filled = last
         while ids[filled] < 0:
             filled -= 1
@@ -153,19 +155,8 @@ def _measure(
             mark(lists.is_short, len(lists.rows), 1)
 
 
-@routine
-def _put_first(point: int, ids: Array, squared: Array) -> None:
-    """A duplicate can come before a point, and an approximate search can miss it."""
-    hole = 0
-    while hole + 1 < len(ids) and ids[hole] != point:
-        hole += 1
-    for rank in range(hole, 0, -1):
-        ids[rank], squared[rank] = ids[rank - 1], squared[rank - 1]
-    ids[0], squared[0] = point, 0.0
-
-
-def _tested(backend: Backend, points: Array, lists: _Lists, radii: Array, rule: PathRule) -> Paths:
-    xp, (count, width), dim = backend.xp, lists.ids.shape, points.shape[1]
+def _tested(backend: Backend, points: Array, dim: int, lists: _Lists, radii: Array, rule: PathRule) -> Paths:
+    xp, (count, width) = backend.xp, lists.ids.shape
     is_gram = dim > MAX_SPATIAL_DIM
     depth, pairs = width if is_gram else dim, xp.empty((count, width), bool)
     squared_cosine = math.cos(math.radians(rule.alpha) / (1 + TIE)) ** 2
@@ -198,19 +189,20 @@ def _propose(
     team: Team, points: Array, lists: _Lists, radii: Array, around: Array, hops: Array, pairs: Array
 ) -> None:
     """Mark the pairs to test. One that is in the lists of both its ends is left to the lower id."""
-    for slot in items(team, len(pairs) * width(pairs)):
-        row, rank = slot // width(pairs), slot % width(pairs)
-        point, squared = lists.rows[row], lists.squared[row, rank]
-        other, pairs[row, rank] = lists.ids[row, rank] if lists.ids[row, rank] >= 0 else point, False
-        if lists.ids[row, 0] < 0:  # the test reads nothing of a point with no pairs
-            continue
-        for axis in range(width(points)):
-            around[row, axis, rank] = points[other, axis] - points[point, axis]
-        hops[row, rank] = 0.0
-        if lists.ids[row, rank] >= 0 and not lists.is_short[row]:
-            hops[row, rank] = radii[other, HOP]
-            if max(radii[point, INNER], radii[other, INNER]) < squared <= radii[point, OUTER]:
-                pairs[row, rank] = other > point or squared > radii[other, OUTER]
+    lanes = 1 if threads() == 1 else width(pairs)
+    for item in items(team, len(pairs) * lanes):
+        row = item // lanes
+        for rank in range(item % lanes, width(pairs), lanes):
+            pairs[row, rank] = False
+            if lists.ids[row, 0] >= 0:  # the test reads nothing of a point with no pairs
+                point, other = lists.rows[row], lists.ids[row, rank]
+                for axis in range(width(around)):
+                    around[row, axis, rank] = points[other, axis] - points[point, axis] if other >= 0 else 0.0
+                hops[row, rank] = 0.0
+                if other >= 0 and not lists.is_short[row]:
+                    hops[row, rank], squared = radii[other, HOP], lists.squared[row, rank]
+                    if max(radii[point, INNER], radii[other, INNER]) < squared <= radii[point, OUTER]:
+                        pairs[row, rank] = other > point or squared > radii[other, OUTER]
 
 
 @program

@@ -18,7 +18,7 @@ from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
 from mmc_gpu._search.screen import ScreenedIndex
 from mmc_gpu._search.sweep import SweepIndex
 from mmc_gpu._search.tree import TreeIndex
-from mmc_gpu.kernels.programs import Team, items, program, width
+from mmc_gpu.kernels.programs import Team, items, program, routine
 
 __all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
 
@@ -103,16 +103,21 @@ def self_first(backend: Backend, own_ids: Array, ids: Array, squared: Array) -> 
 
     A duplicate can come before it, and an approximate index can miss it, in which case the last is dropped.
     """
-    backend.run(_put_first, own_ids, ids, squared)
+    backend.run(_put_all_first, own_ids, ids, squared)
     return ids, squared
 
 
 @program
-def _put_first(team: Team, own_ids: Array, ids: Array, squared: Array) -> None:
+def _put_all_first(team: Team, own_ids: Array, ids: Array, squared: Array) -> None:
     for row in items(team, len(ids)):
-        place = 0
-        while place + 1 < width(ids) and ids[row, place] != own_ids[row]:
-            place += 1
-        for at in range(place, 0, -1):
-            ids[row, at], squared[row, at] = ids[row, at - 1], squared[row, at - 1]
-        ids[row, 0], squared[row, 0] = own_ids[row], 0.0
+        put_first(own_ids[row], ids[row], squared[row])
+
+
+@routine
+def put_first(point: int, ids: Array, squared: Array) -> None:
+    hole = 0
+    while hole + 1 < len(ids) and ids[hole] != point:
+        hole += 1
+    for rank in range(hole, 0, -1):
+        ids[rank], squared[rank] = ids[rank - 1], squared[rank - 1]
+    ids[0], squared[0] = point, 0.0

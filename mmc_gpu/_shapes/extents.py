@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import accumulate
-from mmc_gpu._atlas.flats import along, fit_flat
+from mmc_gpu._arrays.vectors import along
+from mmc_gpu._atlas.flats import fit_flat
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.boxes import APART
 from mmc_gpu._search.tree import fill_with_nearest, tree_over

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mmc_gpu._atlas.costs import Fit, least_noise
+from mmc_gpu._atlas.costs import Fit, least_noise, scatter_of
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._atlas.votes import Votes
 from mmc_gpu._backends import Array, Backend
@@ -53,7 +53,7 @@ def _read_fits(
     for point in items(team, len(labels)):
         fit, is_explained = fits[votes.choices[point]], votes.strays[point] < 1
         labels[point] = labels[point] if is_explained else -1
-        texture[GRAINS, point] = min(float(fit.points), grain[point, 0]) if fit.dimension > 1 else 0.0
+        texture[GRAINS, point] = min(float(fit.grade.points), grain[point, 0]) if fit.dimension > 1 else 0.0
         texture[WIDTHS, point] = min(math.sqrt(fit.variances[1]), grain[point, 1]) if is_explained else 0.0
 
 
@@ -70,7 +70,7 @@ def _read_tiles(
 ) -> None:
     for point in items(team, len(homes)):
         fit, local = fits[votes.choices[point]], tiles[homes[point]].noise if homes[point] >= 0 else 0.0
-        noise = fit.scatter / (len(fit.variances) - fit.dimension)
+        noise = scatter_of(fit) / (len(fit.variances) - fit.dimension)
         if noise / SLICED**2 < local < noise * LOOSE**2:
             noise = local + least_noise(fit.grade) + tolerance
         else:

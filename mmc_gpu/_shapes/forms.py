@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from mmc_gpu._atlas.flats import along
+from mmc_gpu._arrays.vectors import along
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Matrix, Record, Vector, routine
 

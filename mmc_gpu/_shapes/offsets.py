@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from mmc_gpu._arrays.vectors import dot
 from mmc_gpu._atlas.charts import Chart, extend
-from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import dot
+from mmc_gpu._atlas.costs import Fit, scatter_of
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._shapes.samples import Tile
@@ -40,12 +40,9 @@ def _measure(
 ) -> None:
     for point in items(team, len(homes)):
         fit, home = fits[choices[point]], homes[point]
-        if home >= 0:
-            distances[point] = _offset(
-                tiles[home].chart, tiles[home].dimension, fit.scatter, points[point], normals[point]
-            )
-        else:
-            distances[point] = _offset(fit.chart, fit.dimension, fit.scatter, points[point], normals[point])
+        chart = tiles[home].chart if home >= 0 else fit.chart
+        dimension = tiles[home].dimension if home >= 0 else fit.dimension
+        distances[point] = _offset(chart, dimension, scatter_of(fit), points[point], normals[point])
 
 
 @routine

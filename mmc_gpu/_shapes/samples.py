@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from mmc_gpu._arrays.phases import GOLDEN, LOW, fill, sort_run
-from mmc_gpu._atlas.charts import Chart
+from mmc_gpu._atlas.charts import Bends, Chart
 from mmc_gpu._atlas.flats import Flat
 from mmc_gpu._backends import Array
 from mmc_gpu.kernels.programs import Record, Records, Team, atomic_add, atomic_min, items, routine
@@ -26,6 +26,7 @@ class Tile(Record):
     noise: float  # the variance to a normal about its chart, or 0 if it has none
     extent: Flat
     chart: Chart
+    bends: Bends  # only for its shape
     members: Annotated[Any, np.int32, lambda d: (SAMPLE,)]
 
 

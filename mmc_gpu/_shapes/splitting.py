@@ -10,9 +10,10 @@ import numpy as np
 
 from mmc_gpu._arrays.groups import Groups
 from mmc_gpu._arrays.phases import GRID
+from mmc_gpu._arrays.vectors import dot
+from mmc_gpu._atlas.charts import first_term
 from mmc_gpu._atlas.constants import STRAY
 from mmc_gpu._atlas.costs import Fit
-from mmc_gpu._atlas.flats import dot
 from mmc_gpu._atlas.model import AtlasModel
 from mmc_gpu._atlas.segments import Segment
 from mmc_gpu._backends import Array, Backend
@@ -82,7 +83,8 @@ def _normals(backend: Backend, model: AtlasModel, rows: Array) -> np.ndarray:
     """Of these points' charts, where the points are."""
     atlas, places = model.atlas, backend.to_host(model.space.points[rows])
     fits = Records[Fit](backend.to_host(atlas.fits.words[model.votes.choices[rows]]), atlas.fits.dtype)
-    frames, (_, du, dv, uu, uv, vv) = fits.column("chart.frame"), fits.column("chart.bends")[:, 1].T
+    frames = fits.column("chart.frame")
+    _, du, dv, uu, uv, vv = fits.column("chart.bends")[:, first_term(2) :].T
     u, v, _ = np.einsum("nab,nb->an", frames, places - fits.column("chart.origin"))
     local = np.c_[-du - 2 * uu * u - uv * v, -dv - uv * u - 2 * vv * v, np.ones(len(u))]
     return np.einsum("nab,na->nb", frames, local / np.linalg.norm(local, axis=1, keepdims=True))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mmc_gpu._arrays.cholesky import add_row, factor, solve_backward, solve_forward
+from mmc_gpu._arrays.vectors import along, dot
 from mmc_gpu._atlas.charts import fill_terms, most_tangents, set_chart, term_count
-from mmc_gpu._atlas.flats import along, dot
 from mmc_gpu._backends import Array
 from mmc_gpu._shapes.samples import Tile
 from mmc_gpu.kernels.programs import blank, floats, routine
@@ -16,7 +16,7 @@ CHANCE_GAIN = 3.0  # a bend must explain this many times what noise alone would
 def fit_chart(tile: Tile, points: Array) -> None:
     """Least-squares quadratics over its flat, shrunk towards that where noise explains them."""
     flat, chart, dimension, d = tile.extent, tile.chart, tile.dimension, len(tile.extent.centre)
-    bends = floats(len(chart.origin), len(chart.bends[0]))
+    bends = blank(tile.bends)
     terms, local = blank(bends[0]), blank(flat.centre)
     gram, freedom = floats(len(terms), len(terms)), tile.sampled - term_count(dimension)
     if freedom < term_count(dimension):

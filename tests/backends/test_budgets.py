@@ -11,17 +11,14 @@ def count(job, **options):
     return kernel_report.count(job, **options)
 
 
-@pytest.mark.parametrize(
-    ("job", "most_waits", "most_bytes"),
-    [("town, no count", 25, 5000), ("spinning scanner, no count", 25, 5000), ("two spheres", 26, 5300)],
-)
-def test_curves_and_surfaces(job, most_waits, most_bytes):
+@pytest.mark.parametrize("job", ["town, no count", "spinning scanner, no count", "two spheres"])
+def test_curves_and_surfaces(job):
     counts = count(job)
     assert counts.launches + counts.operations <= 300
-    assert counts.waits <= most_waits
+    assert counts.waits <= 25
     assert counts.phases <= 500
     assert counts.depth <= 30_000
-    assert counts.bytes_per_point <= most_bytes
+    assert counts.bytes_per_point <= 5000
     assert counts.kernels <= 50
     assert counts.long_sorts == 1
 

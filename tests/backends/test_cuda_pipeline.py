@@ -25,6 +25,7 @@ JOBS = {
     "split": (datasets.make("three_planes", 1500)[0], {"n_clusters": 5}),
     "scan rings": (scan_rings(), {"n_clusters": 2}),
     "embedding": (make_blobs(600, 20, random_state=0)[0], {"n_clusters": 3}),
+    "overlapping": (make_blobs(1000, 20, centers=2, cluster_std=7, random_state=0)[0], {"n_clusters": 2}),
     "topics": (make_blobs(600, 17, centers=4, random_state=0)[0], {}),
     "flats": (datasets.crossing_flats(600, 3, 4, 2, 12)[0], {}),
 }
@@ -48,8 +49,7 @@ def test_work_stays_on_the_arrays_device_and_the_callers_stream(emulator, monkey
     import cupy
 
     X, options = JOBS[job]
-    for sample in ("prepare.SAMPLE", "whitening.SAMPLE"):
-        monkeypatch.setattr(f"mmc_gpu._cloud.{sample}", 8)
+    monkeypatch.setattr("mmc_gpu._cloud.prepare.SAMPLE", 8)
     emulator.sanitized_launches = 0  # the test above has seen the same launches
     with cupy.cuda.Device(1), cupy.cuda.Stream(non_blocking=True) as stream:
         points = cupy.asarray(X)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mmc_gpu._atlas import constants as c
-from mmc_gpu._atlas.cells import DIGITS, SCRAMBLE
+from mmc_gpu._atlas.sites import DIGITS, SCRAMBLE
 
 
 @dataclass
