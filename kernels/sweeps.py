@@ -14,7 +14,7 @@ from mmc_gpu.kernels._kernel import Count, kernel, my_items
 from mmc_gpu.kernels._lanes import WIDTH, add_square, any_less, load, spread, store
 
 NO_KEY = 2**63 - 1
-PACKET, CREW = 512, 8  # queries that are sorted by the cells they visit, and that read a block together
+PACKET, CREW = 4096, 8  # queries that are sorted by the cells they visit, and that read a block together
 STRETCH = 2**16  # coordinates that all of a cell's visitors read before the next, while they are in the cache
 
 

@@ -357,12 +357,12 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             xp, points = backend.xp, cloud.transform(backend, as_dense(X, self._reduction))
             if hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
-            nearest, squared = (
-                part[:, 0] for part in build_index(backend, cloud.points, options.neighbors).query(points, 1)
-            )
-            steps = points - cloud.points[nearest]
-            found = self._model.predict(backend, labels, points, nearest, steps, options.n_clusters is None)
-            return backend.deliver(xp.where(squared == 0, labels[nearest], found).astype(xp.int32), like=X)
+            index = build_index(backend, cloud.points, options.neighbors)
+            near, squared = index.query(points, self._model.consulted)
+            steps = points - cloud.points.take(nearest := near[:, 0], axis=0)
+            found = self._model.predict(backend, labels, points, near, steps, options.n_clusters is None)
+            found = xp.where(squared[:, 0] == 0, labels[nearest], found)
+            return backend.deliver(found.astype(xp.int32), like=X)
 
     def spectrum(self, count: int) -> tuple[Array, Array]:
         """The Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""

@@ -40,6 +40,10 @@ class Model(Protocol):
     cut_stage: str  # the name under which `cut` is timed
     smallest: int  # the default of `min_cluster_size`
 
+    @property
+    def consulted(self) -> int:
+        """How many fitted points `predict` needs `near` each new one."""
+
     def nodes(self, backend: Backend) -> Array:
         """The graph's node for each distinct point."""
 
@@ -55,6 +59,6 @@ class Model(Protocol):
         """How firmly each point belongs to its cluster, in (0, 1]."""
 
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, near: Array, steps: Array, has_clutter: bool
     ) -> Array:
-        """Extend `labels` to new points, given the nearest fitted point to each and the step from it."""
+        """Extend `labels` to new points, given the nearest fitted points and the step from the first."""

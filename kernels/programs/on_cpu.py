@@ -17,7 +17,7 @@ from mmc_gpu.kernels._kernel import WAKE_SECONDS
 from mmc_gpu.kernels._threads import call_helpers, thread_count
 from mmc_gpu.kernels.programs import views
 from mmc_gpu.kernels.programs.arguments import ArrayKind, BundleKind, flatten, kind_of
-from mmc_gpu.kernels.programs.primitives import integers, intrinsic
+from mmc_gpu.kernels.programs.primitives import intrinsic, on_stack
 from mmc_gpu.kernels.programs.records import name_of
 from mmc_gpu.kernels.programs.sharing import IS_OVER, SHARED_SIZE, THREADS, begin, draw, hand_in, is_over
 from mmc_gpu.kernels.programs.team import ALONE, ASKED, LOOPS
@@ -64,9 +64,16 @@ def _word(value: Any) -> int:
     return int(struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value)
 
 
+@intrinsic
+def _new_team(_: Any) -> Any:
+    """Of int64, since a large graph has more than 2³¹ entries."""
+    view, generate = on_stack(views.View(np.dtype(np.int64), (TEAM_SIZE,)))
+    return view(), generate
+
+
 def _enter(words: np.ndarray, quota: int, is_first: bool) -> int:
     """Returns what is left of the quota of items, or -1 once the program is over."""
-    team, shared = integers(TEAM_SIZE), unpack(words)[0]
+    team, shared = _new_team(), unpack(words)[0]
     begin(shared, team, 0, 0, ALONE)
     is_due = is_first
     while is_due or quota > 0:

@@ -17,7 +17,7 @@ intrinsic: Any = extending.intrinsic  # its annotations count the typing context
 RELAXED = "monotonic"  # the end of a phase orders everything else
 
 
-def _local(view: View) -> tuple[Any, Callable[..., Any]]:
+def on_stack(view: View) -> tuple[Any, Callable[..., Any]]:
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         place = Place(context, builder, view, None, [])
         words = cgutils.alloca_once(builder, ir.ArrayType(INT, -(-place.size // WORD)))
@@ -31,7 +31,7 @@ def _local(view: View) -> tuple[Any, Callable[..., Any]]:
 @intrinsic
 def blank(_: Any, like: Any) -> Any:
     """Zeros on the stack, of the same type as a record or as an array in one. `like` is not read."""
-    view, generate = _local(like)
+    view, generate = on_stack(like)
     return view(like), generate
 
 
@@ -39,14 +39,14 @@ def blank(_: Any, like: Any) -> Any:
 def floats(_: Any, rows: Any, columns: Any = None) -> Any:
     """Zeros on the stack. Each extent is a constant, or the `len` of an array of fixed size."""
     given = [extent for extent in (rows, columns) if isinstance(extent, types.IntegerLiteral)]
-    view, generate = _local(View(np.dtype(float), tuple(extent.literal_value for extent in given)))
+    view, generate = on_stack(View(np.dtype(float), tuple(extent.literal_value for extent in given)))
     return view(rows, types.Omitted(None) if columns is None else columns), generate
 
 
 @intrinsic(prefer_literal=True)
 def integers(_: Any, count: Any) -> Any:
     """The same of int32."""
-    view, generate = _local(View(np.dtype(np.int32), (count.literal_value,)))
+    view, generate = on_stack(View(np.dtype(np.int32), (count.literal_value,)))
     return view(count), generate
 
 

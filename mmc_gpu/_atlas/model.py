@@ -38,6 +38,10 @@ class AtlasModel(Segmentation):
     def is_explained(self) -> Array:
         return self.votes.strays < 1
 
+    @property
+    def consulted(self) -> int:
+        return c.SUPPORT if self.space.basis is None else 1
+
     def nodes(self, backend: Backend) -> Array:
         return self._cells(backend)[0][self.space.rows]
 
@@ -85,12 +89,13 @@ class AtlasModel(Segmentation):
         return 1 / xp.square(xp.clip(distances, 1, 1e100))[self.space.rows]
 
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, near: Array, steps: Array, has_clutter: bool
     ) -> Array:
         """A point votes among the fits of the fitted points around it, and gets the label of most on that."""
         xp, atlas, space = backend.xp, self.atlas, self.space
-        places = project(backend, points, space.basis)
-        near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
+        places, nearest = project(backend, points, space.basis), near[:, 0]
+        if space.basis is not None:
+            near = build_index(backend, space.points, "exact").query(places, c.SUPPORT)[0]
         votes = Votes.empty(backend, len(points))
         like = atlas.fits.none_of(Booth, places.shape[1])
         backend.run(_vote, atlas, self.votes.choices.take(near), places, like, votes)

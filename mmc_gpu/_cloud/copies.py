@@ -8,7 +8,7 @@ from mmc_gpu._arrays.components import components
 from mmc_gpu._arrays.groups import cheapest, renumber, tally
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._cloud.prepare import Cloud
-from mmc_gpu._search.neighbors import build_index, self_first
+from mmc_gpu._search.neighbors import Index, narrow_index, self_first
 
 NEAR = 0.25  # the most that copies differ by, as a share of the usual radius of a smallest cluster
 RARITY = 4  # chance puts a pair that close once in (list / cluster) to this power: 4,096 points by default
@@ -17,9 +17,9 @@ Lists = tuple[Array, Array]  # of each point's nearest others: their ids and squ
 
 
 def merge_copies(
-    backend: Backend, cloud: Cloud, lists: Lists, smallest: int, method: str
+    backend: Backend, cloud: Cloud, index: Index, lists: Lists, smallest: int, method: str
 ) -> tuple[Cloud, Lists]:
-    """The cloud with one point of each group of near-copies, and its lists.
+    """The cloud with one point of each group of near-copies, and its lists. The index is used up.
 
     If most points lie in tight groups of `smallest` or more, those are clusters and not copies.
     """
@@ -39,7 +39,8 @@ def merge_copies(
         is_kept = originals[places] == xp.arange(len(ids))
         numbers = renumber(backend, is_kept)
         cloud = cloud.with_points(backend, is_kept, numbers[originals[places]])
-        lists = _mend(backend, cloud.points, numbers[ids[is_kept]], squared[is_kept], method)
+        index = narrow_index(backend, index, cloud.points, numbers, method)
+        lists = _mend(backend, index, cloud.points, numbers[ids[is_kept]], squared[is_kept])
     return cloud, lists
 
 
@@ -49,10 +50,10 @@ def _limit(backend: Backend, squared: Array, rank: int) -> Array:
     return inner * backend.xp.minimum((inner / (outer + 1e-37)) ** RARITY, NEAR**2)
 
 
-def _mend(backend: Backend, points: Array, ids: Array, squared: Array, method: str) -> Lists:
+def _mend(backend: Backend, index: Index, points: Array, ids: Array, squared: Array) -> Lists:
     """Search again for the lists that have lost a point, which is -1."""
     xp = backend.xp
     rows = xp.flatnonzero(ids.min(axis=1) < 0).astype(xp.int32)
-    found = build_index(backend, points, method).query(points[rows], ids.shape[1] + 1)
+    found = index.query(points[rows], ids.shape[1] + 1)
     ids[rows], squared[rows] = (each[:, 1:] for each in self_first(backend, rows, *found))
     return ids, squared

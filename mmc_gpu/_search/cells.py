@@ -19,9 +19,13 @@ class CellFile:
         for _ in range(TRAINING_ROUNDS):
             groups = Groups(backend, SweepIndex(backend, centres).query(sample, 1)[0][:, 0], cells)
             centres = xp.where(groups.sizes[:, None] > 0, groups.mean(sample), centres).astype(xp.float32)
-        centres = centres[_tour(backend, centres)]
         self._backend, self._centres = backend, SweepIndex(backend, centres)
         self._shelves = Shelves.of(backend, points, self._centres.query(points, 1)[0][:, 0], cells)
+
+    def renumber(self, numbers: Array) -> None:
+        """Give each point its new id. One of -1 is never found again."""
+        members = self._shelves.members
+        members[:] = self._backend.xp.where(members < 0, -1, numbers[members])
 
     def search(self, queries: Array, k: int, probes: int) -> tuple[Array, Array]:
         """Each query's `k` nearest points in its `probes` nearest cells, and then -1."""
@@ -29,10 +33,3 @@ class CellFile:
         order, keys = xp.argsort(cells[:, 0], kind="stable"), xp.empty((len(queries), k), xp.int64)
         keys[order] = self._shelves.search(self._backend, queries.take(order, axis=0), cells[order], k)
         return unpack(keys)
-
-
-def _tour(backend: Backend, centres: Array) -> Array:
-    """An order in which near centres come together, so that successive queries probe the same cells."""
-    hubs = backend.xp.ascontiguousarray(centres[:: int(len(centres) ** 0.5) // 2 + 1])
-    near = SweepIndex(backend, hubs).query(centres, min(2, len(hubs)))[0]
-    return backend.xp.argsort(near[:, 0] * len(hubs) + near[:, -1], kind="stable")

@@ -8,7 +8,6 @@ size of its neighbourhood is asked again with the origin moved next to it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
@@ -74,19 +73,3 @@ def rank(backend: Backend, points: Array, queries: Array, candidates: Array) -> 
         )  # they sort as the distances do
         keys[rows] = xp.sort(bits.astype(xp.int64) << 32 | candidates[rows], axis=1)
     return unpack(keys)
-
-
-class RankedFile:
-    """FAISS's inverted file, with the distances of direct differences."""
-
-    def __init__(
-        self, backend: Backend, make_file: Callable[..., Any], points: Array, *training: Any
-    ) -> None:
-        self._backend, self._points, self._file = backend, points, make_file(points, *training)
-        self.name = self._file.name
-
-    def search(self, queries: Array, k: int, probes: int) -> tuple[Array, Array]:
-        xp, found = self._backend.xp, self._file.search(queries, k, probes)
-        ids, squared = rank(self._backend, self._points, queries, xp.maximum(found, 0))
-        ids[:, -1] = xp.where(found.min(axis=1) < 0, -1, ids[:, -1])
-        return ids, squared

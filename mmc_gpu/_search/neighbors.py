@@ -11,16 +11,25 @@ from mmc_gpu._arrays.batches import batches
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._backends.faiss_search import FaissUnavailableError, load_faiss
 from mmc_gpu._progress import track
-from mmc_gpu._search.approximate import TRIAL_K, TRIAL_QUERIES, ApproximateIndex
+from mmc_gpu._search.approximate import TRIAL_K, TRIAL_QUERIES, ApproximateIndex, RankedFile
 from mmc_gpu._search.cells import CellFile
-from mmc_gpu._search.exhaustive import ExhaustiveIndex, RankedFile
+from mmc_gpu._search.exhaustive import ExhaustiveIndex
 from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
 from mmc_gpu._search.screen import ScreenedIndex
 from mmc_gpu._search.sweep import SweepIndex
 from mmc_gpu._search.tree import TreeIndex
 from mmc_gpu.kernels.programs import Team, items, program, routine
 
-__all__ = ["METHODS", "Index", "build_index", "nearest_others", "self_first", "spatial_order"]
+__all__ = [
+    "METHODS",
+    "Index",
+    "build_index",
+    "list_others",
+    "narrow_index",
+    "nearest_others",
+    "self_first",
+    "spatial_order",
+]
 
 METHODS = ("auto", "exact", "faiss")
 _MOST_EXACT_POINTS = 50_000  # in many dimensions; up to here exact search costs about what training does
@@ -84,12 +93,28 @@ def _by_faiss(backend: Backend, points: Array, is_large: bool) -> Index:
     )
 
 
+def narrow_index(backend: Backend, index: Index, points: Array, numbers: Array, method: str) -> Index:
+    """One of the `points` that are left. `numbers` has the new one of each old point, or -1.
+
+    Our inverted file is kept, since to train one costs as much as to search it.
+    """
+    if isinstance(index, ApproximateIndex) and isinstance(index.file, CellFile):
+        index.file.renumber(numbers)
+        index.exact = SweepIndex(backend, points)
+        return index
+    return build_index(backend, points, method)
+
+
 def nearest_others(backend: Backend, points: Array, k: int, method: str = "auto") -> tuple[Array, Array]:
     """The ids and squared distances, both (m, k), of each point's nearest others. Needs k < m."""
+    return list_others(backend, build_index(backend, points, method), points, k)
+
+
+def list_others(backend: Backend, index: Index, points: Array, k: int) -> tuple[Array, Array]:
+    """The same from an index of the points."""
     xp = backend.xp
     if not k:
         return xp.empty((len(points), 0), xp.int32), xp.empty((len(points), 0), xp.float32)
-    index = build_index(backend, points, method)
     everyone = xp.arange(len(points), dtype=xp.int32)
     ids, squared = xp.empty((len(points), k), dtype=xp.int32), xp.empty((len(points), k), dtype=xp.float32)
     for rows in track(batches(backend, len(points), 16 * (k + 1)), "neighbours"):

@@ -11,7 +11,6 @@ from mmc_gpu._arrays.groups import Groups, commonest, count_pairs, majorities, r
 from mmc_gpu._backends import Array, Backend, Sparse
 from mmc_gpu._cloud.reach import Reach, islands
 from mmc_gpu._options import Options
-from mmc_gpu._search.neighbors import build_index
 from mmc_gpu._spectral.affinity import symmetric_graph
 from mmc_gpu._spectral.cuts import cut_labels, cut_points
 from mmc_gpu._spectral.hierarchy import grow_hierarchy, merge
@@ -44,6 +43,7 @@ class TangentModel:
     options: Options
     cut_stage: str = "clusters"
     smallest: int = SMALLEST
+    consulted: int = NEIGHBORS
 
     @classmethod
     def of(
@@ -121,13 +121,12 @@ class TangentModel:
         return 1 / backend.xp.maximum(self.misfits, 1)
 
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, near: Array, steps: Array, has_clutter: bool
     ) -> Array:
         """The label of most points on the likeliest flat around."""
-        xp = backend.xp
-        ids = build_index(backend, self.points, self.options.neighbors).query(points, NEIGHBORS)[0]
+        xp, nearest = backend.xp, near[:, 0]
         nowhere = xp.full(len(points), -1, xp.int32)
-        found = claim(backend, points.astype(xp.float32), ids, self.homes, nowhere, self.flats, self.mass)
+        found = claim(backend, points.astype(xp.float32), near, self.homes, nowhere, self.flats, self.mass)
         is_beyond = self.reach.is_beyond(backend, (steps * steps).sum(axis=1), nearest, labels >= 0)
         usual = majorities(backend, self.homes, len(self.flats), labels)[found.homes]
         home = majorities(backend, labels + 1, int(labels.max()) + 2, self.islands)[usual + 1]

@@ -41,6 +41,7 @@ class GraphModel:
     communities: Communities | None = None  # found when first needed
     cut_stage: str = "spectral"
     smallest: int = c.SMALLEST
+    consulted: int = 1
 
     def nodes(self, backend: Backend) -> Array:
         return backend.xp.arange(self.affinity.shape[0])
@@ -152,8 +153,9 @@ class GraphModel:
         return firmness(backend, self.affinity, labels)
 
     def predict(
-        self, backend: Backend, labels: Array, points: Array, nearest: Array, steps: Array, has_clutter: bool
+        self, backend: Backend, labels: Array, points: Array, near: Array, steps: Array, has_clutter: bool
     ) -> Array:
+        nearest = near[:, 0]
         if self.whitening:
             points = self.whitening.apply(backend, points)
             nearest = build_index(backend, self.points, self.options.neighbors).query(points, 1)[0][:, 0]

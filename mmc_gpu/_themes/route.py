@@ -11,7 +11,7 @@ from mmc_gpu._cloud.prepare import Cloud
 from mmc_gpu._cloud.reach import Reach
 from mmc_gpu._cloud.whitening import Whitening
 from mmc_gpu._job import Job
-from mmc_gpu._search.neighbors import nearest_others
+from mmc_gpu._search.neighbors import build_index, list_others, nearest_others
 from mmc_gpu._spectral import weighted
 from mmc_gpu._spectral.affinity import (
     MOST_NEIGHBORS,
@@ -34,9 +34,10 @@ def find_places(job: Job, cloud: Cloud) -> tuple[Cloud, Lists]:
     k = min(options.n_neighbors or MOST_NEIGHBORS, n - 1)
     require_memory(backend, n, NEIGHBOR_BYTES * max(k / MOST_NEIGHBORS, 1))
     with job.stage("graph"):
-        lists = nearest_others(backend, cloud.points, k, options.neighbors)
+        index = build_index(backend, cloud.points, options.neighbors)
+        lists = list_others(backend, index, cloud.points, k)
         smallest = min(c.SMALLEST, options.min_cluster_size or c.SMALLEST, n // (options.n_clusters or 1))
-        merged = merge_copies(backend, cloud, lists, smallest, options.neighbors)
+        merged = merge_copies(backend, cloud, index, lists, smallest, options.neighbors)
     return merged if len(merged[0].points) >= (options.n_clusters or 0) else (cloud, lists)
 
 

@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from mmc_gpu._backends.cpu import CpuBackend
 from mmc_gpu.kernels.programs import (
     Long,
     Matrix,
@@ -256,3 +257,15 @@ def test_more_threads_than_cores_do_each_item_of_each_round_once(monkeypatch, th
         expected = (left * (left - 1) // 2)[::-1]
         on_cpu.run(count_down, left, visits)
         assert np.array_equal(visits, expected) and not left.any()
+
+
+@program
+def note_the_last(team, count, last):
+    for item in items(team, count):
+        if item == count - 1:
+            last[0] = item
+
+
+def test_a_phase_may_have_more_items_than_int32_holds():
+    CpuBackend().run(note_the_last, 2**31 + 5, last := np.zeros(1, np.int64))
+    assert last[0] == 2**31 + 4

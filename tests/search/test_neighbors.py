@@ -156,6 +156,21 @@ def test_an_inverted_file_is_exact_in_the_cells_that_it_probes(backend):
     assert whole_cell[0] == 0 and 30 < (whole_cell >= 0).sum() == len(set(whole_cell)) - 1 < 400
 
 
+@pytest.mark.parametrize("most_exact", [100, 1000], ids=["inverted file", "sweep"])
+def test_a_narrowed_index_finds_only_the_points_that_are_left(backend, monkeypatch, most_exact):
+    monkeypatch.setattr(neighbors, "_MOST_EXACT_POINTS", most_exact)
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    xp, X = backend.xp, np.random.default_rng(0).normal(size=(200, 20)).astype(np.float32)
+    whole, is_kept = build_index(backend, xp.asarray(X)), np.arange(200) % 3 > 0
+    numbers = xp.asarray(np.where(is_kept, np.cumsum(is_kept) - 1, -1), np.int32)
+    index = neighbors.narrow_index(backend, whole, xp.asarray(X[is_kept]), numbers, "auto")
+    assert (index is whole) == (most_exact == 100)
+    ids, squared = map(backend.to_host, index.query(xp.asarray(X[:10]), 120))
+    truth = cdist(X[:10], X[is_kept], "sqeuclidean")
+    np.testing.assert_allclose(squared, np.sort(truth)[:, :120], rtol=1e-5)
+    np.testing.assert_allclose(squared, np.take_along_axis(truth, ids, axis=1), rtol=1e-5)
+
+
 def test_a_sweep_gives_the_cpus_own_bits(backend):
     X = np.random.default_rng(0).integers(3, size=(300, 40)).astype(np.float32) / 7  # with many ties
     np.testing.assert_array_equal(search(backend, X, X[:30], 70), search(CpuBackend(), X, X[:30], 70))
