@@ -2,7 +2,7 @@
 
 // Adjacent threads take adjacent columns of one group.
 extern "C" __global__ void group_sums(long long count, const long long* offsets, const int* order,
-                                      const double* values, int width, double* sums) {
+                                      const real* values, int width, double* sums) {
     const long long item = thread_item();
     if (item >= count) return;
     const long long group = item / width, column = item % width;

@@ -28,9 +28,8 @@ class Groups:
     def sum(self, values: Array) -> Array:
         """The float64 sum of each group's rows, added in the same order on every back end."""
         xp, offsets, order = self.backend.xp, self.offsets, self.order
-        rows = xp.ascontiguousarray(values, dtype=xp.float64).reshape(
-            len(values), math.prod(values.shape[1:])
-        )
+        rows = xp.ascontiguousarray(values, values.dtype if values.dtype == xp.float32 else xp.float64)
+        rows = rows.reshape(len(values), math.prod(values.shape[1:]))
         if len(order) > LONGEST_RUN:
             cuts = xp.sort(xp.concatenate([offsets, xp.arange(0, len(order), LONGEST_RUN)]))
             rows = self._sum_runs(cuts, order, rows)
@@ -79,12 +78,12 @@ def totals(backend: Backend, labels: Array, values: Array, count: int) -> Array:
 
 @program
 def _add_up(team: Team, labels: Array, values: Array, total: Array, steps: Array, sums: Array) -> None:
-    """With no values each item counts 1. Equal labels are mostly adjacent, and are then added at once."""
+    """With no values each counts 1, and none rounds to 0. Adjacent equal labels are added at once."""
     length = shared_run(len(labels))
     for run in items(team, (len(labels) + length - 1) // length):
         stop, so_far = min(run * length + length, len(labels)), 0
         for at in range(run * length, stop):
-            so_far += int(values[at] / step_of(total)) if len(values) else 1
+            so_far += max(int(values[at] / step_of(total)), int(values[at] > 0)) if len(values) else 1
             if at + 1 == stop or labels[at + 1] != labels[at]:
                 if labels[at] >= 0:
                     atomic_add(steps, labels[at], so_far)

@@ -23,7 +23,7 @@ class ApproximateIndex:
         """`make_file` takes the points, a sample to train on, and the number of cells."""
         xp = backend.xp
         n = len(points)
-        self._backend, self.exact = backend, exact
+        self._backend, self._exact = backend, exact
         self._points = xp.ascontiguousarray(points, dtype=xp.float32)
         self._cells = max(1, min(_CELLS_PER_ROOT * math.isqrt(n), n // _TRAINING_PER_CELL))
         sample = self._spread(_TRAINING_PER_CELL * self._cells)
@@ -36,13 +36,19 @@ class ApproximateIndex:
         xp = self._backend.xp
         queries = xp.ascontiguousarray(queries, dtype=xp.float32)
         if not len(queries) or not 1 <= k <= len(self._points):
-            return self.exact.query(queries, k)
+            return self._exact.query(queries, k)
         probes = math.ceil(self.probes * math.sqrt(max(1, k / TRIAL_K)))  # more neighbours span more cells
         ids, squared = self.file.search(queries, k, min(probes, self._cells))
         unfilled = xp.flatnonzero(ids[:, -1] < 0)  # the probed cells held fewer than k points
         if len(unfilled):
-            ids[unfilled], squared[unfilled] = self.exact.query(queries[unfilled], k)
+            ids[unfilled], squared[unfilled] = self._exact.query(queries[unfilled], k)
         return ids, squared
+
+    def narrow(self, points: Array, exact: Any) -> None:
+        """Once the file holds only these points. Their lists reach further, and may need more probes."""
+        self._points, self._exact = points, exact
+        if self.probes < _MOST_PROBES:
+            self._raise_probes()
 
     def _spread(self, count: int) -> Array:
         n = len(self._points)
@@ -51,7 +57,7 @@ class ApproximateIndex:
     def _raise_probes(self) -> float:
         """Double the probes until recall meets the target or they reach their cap, and return the recall."""
         queries, k = self._spread(TRIAL_QUERIES), min(TRIAL_K, len(self._points))
-        radii = self.exact.query(queries, k)[1][:, -1:]
+        radii = self._exact.query(queries, k)[1][:, -1:]
         while True:
             recall = float((self.query(queries, k)[1][:, 1:] <= radii).mean())  # the first is the query
             if recall >= _TARGET_RECALL or self.probes >= _MOST_PROBES:

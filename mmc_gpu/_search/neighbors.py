@@ -98,9 +98,13 @@ def narrow_index(backend: Backend, index: Index, points: Array, numbers: Array, 
 
     Our inverted file is kept, since to train one costs as much as to search it.
     """
-    if isinstance(index, ApproximateIndex) and isinstance(index.file, CellFile):
+    if (
+        isinstance(index, ApproximateIndex)
+        and isinstance(index.file, CellFile)
+        and len(points) > _MOST_EXACT_POINTS
+    ):
         index.file.renumber(numbers)
-        index.exact = SweepIndex(backend, points)
+        index.narrow(points, SweepIndex(backend, points))
         return index
     return build_index(backend, points, method)
 

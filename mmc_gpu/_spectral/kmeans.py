@@ -6,12 +6,11 @@ from mmc_gpu._arrays.draws import uniform
 from mmc_gpu._arrays.groups import Groups, tally
 from mmc_gpu._backends import Array, Backend
 from mmc_gpu._search.neighbors import build_index
-from mmc_gpu._spectral.seeding import MOST_TABLED, spread_centres
+from mmc_gpu._spectral.seeding import spread_centres
 
 RESTARTS = 64  # on embeddings about one start in eight finds the best optimum
 MOST_WORK = 10**9  # multiplications in one iteration of all restarts together; large jobs restart less
 SAMPLE_PER_CLUSTER = 500  # restarts compete on a sample, which places centres as well as all rows do
-SEEDS_PER_CLUSTER = 6  # the fewest rows that starts are chosen from
 
 
 def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int = RESTARTS) -> Array:
@@ -22,8 +21,7 @@ def kmeans(backend: Backend, rows: Array, count: int, seed: int, restarts: int =
     rows = xp.ascontiguousarray(rows / xp.abs(rows).max())
     sample = _sample(backend, rows, SAMPLE_PER_CLUSTER * count, seed)
     restarts = max(1, min(restarts, 8 * count, MOST_WORK // (sample.size * count)))
-    seeds = _sample(backend, sample, max(MOST_TABLED, SEEDS_PER_CLUSTER * count), seed)
-    labels = _run(backend, sample, spread_centres(backend, seeds, count, seed, restarts))
+    labels = _run(backend, sample, spread_centres(backend, sample, count, seed, restarts))
     return labels if sample is rows else _run(backend, rows, means(backend, sample, labels, count)[None])
 
 

@@ -84,7 +84,8 @@ def _measure(
             for entry in range(graph.offsets[node], graph.offsets[node + 1]):
                 cut += graph.weights[entry] if labels[graph.columns[entry]] != labels[node] else 0.0
             own = steps[at * count + labels[node]]
-            atomic_add(own, 0, int(cut / step_of(weight)))
+            if cut > 0:
+                atomic_add(own, 0, int(cut / step_of(weight)))
             atomic_add(own, 1, int(masses[node] / step_of(mass)))
             atomic_add(own, 2, 1)
     for part in items(team, len(sums)):

@@ -8,17 +8,16 @@ from typing import NamedTuple
 from mmc_gpu._arrays.draws import draw
 from mmc_gpu._arrays.phases import RUN
 from mmc_gpu._backends import Array, Backend
-from mmc_gpu.kernels.programs import Team, atomic_add, inlined, items, program, routine, width
+from mmc_gpu.kernels.programs import Team, atomic_add, inlined, items, program, routine, threads, width
 
-MOST_TABLED = 3000  # rows whose products may all be worked out beforehand,
-SPEEDUP = 8  # which is this much quicker than one at a time
+STRETCH = 128  # rows whose products the CPU takes together, as vectors
 STEPS = 2.0**40  # in the largest squared distance; whole numbers add up the same in any order
 
 
 class _Seeding(NamedTuple):
-    rows: Array
+    columns: Array  # (d, n) so that neighbouring rows are read side by side
     norms: Array
-    products: Array  # of all pairs of rows, or none
+    products: Array  # (restarts, trials, n) of each drawn row with all
     gaps: Array  # in each restart, each row's squared distance from the nearest centre
     drawn: Array  # (restarts, trials) rows
     left: Array  # (restarts, trials, runs) the sum of the gaps that each would leave in a run of rows,
@@ -29,21 +28,22 @@ class _Seeding(NamedTuple):
 def spread_centres(backend: Backend, rows: Array, count: int, seed: int, restarts: int) -> Array:
     """(restarts, count, d) of the rows, whose coordinates are within ±1."""
     xp, n, trials = backend.xp, len(rows), 2 + int(math.log(count))
-    is_tabled = n <= min(MOST_TABLED, SPEEDUP * restarts * trials * count)
-    products = rows @ rows.T.copy() if is_tabled else rows[:0]  # NumPy is slow to mirror a symmetric product
     notes = (restarts, n), (restarts, trials), (restarts, trials, -(-n // RUN)), (count, restarts, trials)
     counts = (xp.zeros(shape, xp.int64) for shape in (*notes, (restarts, count)))
-    backend.run(_seed, seeding := _Seeding(rows, xp.empty(n), products, *counts), seed)
+    seeding = _Seeding(xp.ascontiguousarray(rows.T), xp.zeros(n), xp.empty((restarts, trials, n)), *counts)
+    backend.run(_seed, seeding, seed)
     return rows[seeding.centres]
 
 
 @program
 def _seed(team: Team, seeding: _Seeding, seed: int) -> None:
     """Of a few rows drawn by squared distance, keep the one that leaves the least."""
-    n, restarts, trials = len(seeding.rows), len(seeding.drawn), width(seeding.drawn)
-    runs = (n + RUN - 1) // RUN
+    n, restarts, trials = len(seeding.norms), len(seeding.drawn), width(seeding.drawn)
+    runs, length = (n + RUN - 1) // RUN, STRETCH if threads() == 1 else 1
+    stretches = (n + length - 1) // length
     for row in items(team, n):
-        seeding.norms[row] = _product(seeding.rows, row, row)
+        for axis in range(len(seeding.columns)):
+            seeding.norms[row] += seeding.columns[axis, row] ** 2
         for restart in range(restarts):
             seeding.gaps[restart, row] = int(STEPS)
     for centre in range(len(seeding.totals)):
@@ -51,39 +51,53 @@ def _seed(team: Team, seeding: _Seeding, seed: int) -> None:
             chance = draw(seed + centre, race)
             drawn = _draw_row(seeding, centre - 1, race // trials, chance) if centre else int(chance * n)
             seeding.drawn[race // trials, race % trials] = drawn
+        for item in items(team, restarts * stretches):
+            start = item % stretches * length
+            _multiply(seeding, item // stretches, start, min(start + length, n))
         for item in items(team, restarts * trials * runs):
             restart, trial, run = item // runs // trials, item // runs % trials, item % runs
-            left = _try(seeding, restart, seeding.drawn[restart, trial], run, False)
+            left = _try(seeding, restart, trial, run, False)
             seeding.left[restart, trial, run] = left
             atomic_add(seeding.totals[centre, restart], trial, left)
         for item in items(team, restarts * runs):
-            chosen = seeding.drawn[item // runs, _least(seeding.totals[centre, item // runs])]
-            _try(seeding, item // runs, chosen, item % runs, True)
+            restart, best = item // runs, _least(seeding.totals[centre, item // runs])
+            _try(seeding, restart, best, item % runs, True)
             if item % runs == 0:
-                seeding.centres[item // runs, centre] = chosen
+                seeding.centres[restart, centre] = seeding.drawn[restart, best]
+
+
+@inlined
+def _multiply(seeding: _Seeding, restart: int, start: int, stop: int) -> None:
+    """Four axes at a time, which saves most of the writing."""
+    columns, last = seeding.columns, len(seeding.columns) - 1
+    for trial in range(width(seeding.drawn)):
+        drawn, products = seeding.drawn[restart, trial], seeding.products[restart, trial]
+        for row in range(start, stop):
+            products[row] = 0.0
+        for axis in range(0, last + 1, 4):
+            a, b = columns[axis], columns[min(axis + 1, last)]
+            c, d = columns[min(axis + 2, last)], columns[min(axis + 3, last)]
+            wa, wb, wc, wd = (
+                a[drawn],
+                b[drawn] * (axis < last),
+                c[drawn] * (axis + 1 < last),
+                d[drawn] * (axis + 2 < last),
+            )
+            for at in range(start, stop):
+                products[at] += wa * a[at] + wb * b[at] + (wc * c[at] + wd * d[at])
 
 
 @routine
-def _try(seeding: _Seeding, restart: int, drawn: int, run: int, is_kept: bool) -> int:
+def _try(seeding: _Seeding, restart: int, trial: int, run: int, is_kept: bool) -> int:
     """The sum of the gaps in a run of rows, with one more centre."""
-    gaps, scale, left = seeding.gaps[restart], STEPS / (4 * width(seeding.rows)), 0
+    gaps, products, left = seeding.gaps[restart], seeding.products[restart, trial], 0
+    own, scale = seeding.norms[seeding.drawn[restart, trial]], STEPS / (4 * len(seeding.columns))
     for row in range(run * RUN, min(run * RUN + RUN, len(gaps))):
-        product = (
-            seeding.products[drawn, row] if len(seeding.products) else _product(seeding.rows, drawn, row)
-        )
-        gap = min(gaps[row], int(max(seeding.norms[row] + seeding.norms[drawn] - 2 * product, 0.0) * scale))
+        gap = min(gaps[row], int(max(seeding.norms[row] + own - 2 * products[row], 0.0) * scale))
         left += gap
         if is_kept:
             gaps[row] = gap
     return left
-
-
-@inlined
-def _product(rows: Array, first: int, second: int) -> float:
-    total = 0.0
-    for axis in range(width(rows)):
-        total += rows[first, axis] * rows[second, axis]
-    return total
 
 
 @routine

@@ -24,6 +24,11 @@ def test_sums(backend, monkeypatch, shape, run):
     np.testing.assert_allclose(backend.to_host(sums), expected, atol=1e-12)
 
 
+def test_float32_rows_are_added_in_float64(backend):
+    values = backend.xp.asarray([2.0**30, 1, 1], np.float32)
+    assert Groups(backend, backend.xp.zeros(3, np.int32), 1).sum(values).tolist() == [2**30 + 2]
+
+
 def test_a_long_group_is_added_run_by_run(backend, monkeypatch):
     monkeypatch.setattr(groups, "LONGEST_RUN", 4)
     values = backend.xp.asarray([2.0**53, *[1.0] * 11])  # ones added singly to the first are lost
@@ -62,3 +67,8 @@ def test_totals_on_a_grid_are_exact_in_any_unit(backend, unit):
     found = groups.totals(backend, backend.xp.asarray(labels), backend.xp.asarray(values), count)
     assert found.tolist() == [values[labels == label].sum() for label in range(count)]
     assert groups.tally(backend, backend.xp.asarray(labels), count).tolist() == [0, 150, 1, 0, 16, 33, 0]
+
+
+def test_a_huge_value_leaves_the_other_totals_positive(backend):
+    found = groups.totals(backend, backend.xp.arange(3), backend.xp.asarray([1e30, 1, 0]), 3)
+    assert (found > 0).tolist() == [True, True, False]

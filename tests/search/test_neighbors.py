@@ -171,6 +171,19 @@ def test_a_narrowed_index_finds_only_the_points_that_are_left(backend, monkeypat
     np.testing.assert_allclose(squared, np.take_along_axis(truth, ids, axis=1), rtol=1e-5)
 
 
+def test_a_narrowed_inverted_file_keeps_its_recall(monkeypatch):
+    monkeypatch.setattr(neighbors, "_MOST_EXACT_POINTS", 1000)
+    rng, backend = np.random.default_rng(0), CpuBackend()
+    originals = (rng.normal(size=(6000, 8)) @ rng.normal(size=(8, 24))).astype(np.float32)
+    whole = build_index(
+        backend, originals.repeat(8, axis=0) + rng.normal(0, 1e-3, (48_000, 24)).astype(np.float32)
+    )
+    numbers = np.where(np.arange(48_000) % 8, -1, np.arange(48_000) // 8).astype(np.int32)
+    ids, _ = neighbors.narrow_index(backend, whole, originals, numbers, "auto").query(originals, 32)
+    truth = cKDTree(originals).query(originals, 32)[1]
+    assert (ids[:, :, None] == truth[:, None]).any(axis=2).mean() > 0.95
+
+
 def test_a_sweep_gives_the_cpus_own_bits(backend):
     X = np.random.default_rng(0).integers(3, size=(300, 40)).astype(np.float32) / 7  # with many ties
     np.testing.assert_array_equal(search(backend, X, X[:30], 70), search(CpuBackend(), X, X[:30], 70))

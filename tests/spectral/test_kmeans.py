@@ -56,13 +56,19 @@ def test_lloyd_survives_a_centre_that_wins_nothing(backend):
     assert lloyd(backend, rows, centres[None], Pace(1, 100)).tolist() == [0, 0, 2]
 
 
-def test_every_start_has_a_centre_in_each_blob_with_or_without_the_table(backend, monkeypatch):
+def test_every_start_has_a_centre_in_each_blob(backend):
     places = np.linspace(-0.9, 0.9, 6)
     rows, _ = make_blobs(
         [150, 40, 5, 5, 2, 1], centers=np.c_[places, places**2], cluster_std=1e-3, random_state=0
     )
-    tabled = backend.to_host(seeding.spread_centres(backend, backend.xp.asarray(rows), 6, 0, 5))
-    np.testing.assert_allclose(np.sort(tabled[:, :, 0]), [places] * 5, atol=0.01)
-    assert len(np.unique(tabled, axis=0)) == 5
-    monkeypatch.setattr(seeding, "MOST_TABLED", 0)
-    assert seeding.spread_centres(backend, backend.xp.asarray(rows), 6, 0, 5).tolist() == tabled.tolist()
+    starts = backend.to_host(seeding.spread_centres(backend, backend.xp.asarray(rows), 6, 0, 5))
+    np.testing.assert_allclose(np.sort(starts[:, :, 0]), [places] * 5, atol=0.01)
+    assert len(np.unique(starts, axis=0)) == 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_small_clusters_are_found_among_many_large_ones(seed):
+    rng, sizes = np.random.default_rng(seed), np.r_[[1000] * 32, [30] * 8]
+    truth = rng.permutation(np.repeat(np.arange(40), sizes))
+    rows = (np.eye(40) / np.sqrt(sizes))[truth] + rng.normal(0, 1e-4, (len(truth), 40))
+    assert accuracy(truth, kmeans(CpuBackend(), rows, 40, seed, restarts=2)) == 1
