@@ -50,7 +50,7 @@ def in_new_process(code: str, **environment: str) -> str:
 def main(paths: list[str]) -> None:
     print(peers.machine(), "\n\n| work | peer | mmc_gpu, s | peer, s | ratio |\n|---|---|---|---|---|")
     for name, X, count, peer_name, peer in jobs(paths):
-        peer(X[:5000])  # it may compile
+        peer(X[:5000]), cluster(X, count, device="cpu")  # either may compile
         own, theirs = best(partial(cluster, X, count, device="cpu")), best(partial(peer, X))
         size = " × ".join(f"{length:,}" for length in X.shape)
         print(f"| {name}, {size} | {peer_name} | {own:.2f} | {theirs:.2f} | {theirs / own:.1f} |", flush=True)

@@ -32,6 +32,7 @@ from mmc_gpu._options import COUNTS, RADII, Options, check_count
 from mmc_gpu._pipeline import run, run_on_graph
 from mmc_gpu._ranking import rank_by_size
 from mmc_gpu._search.neighbors import build_index
+from mmc_gpu._search.ordering import MAX_SPATIAL_DIM, spatial_order
 from mmc_gpu._shapes.fitted import clusters_of, point_offsets
 from mmc_gpu._shapes.segments import Clusters, Segments, describe
 from mmc_gpu._shapes.splitting import split_at_joints
@@ -357,12 +358,16 @@ class MultiManifoldClustering(ClusterMixin, BaseEstimator):
             xp, points = backend.xp, cloud.transform(backend, as_dense(X, self._reduction))
             if hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
+            order: Array = slice(None)
+            if points.shape[1] <= MAX_SPATIAL_DIM:  # so that each reads what the last one did
+                points = points.take(order := spatial_order(backend, points), axis=0)
             index = build_index(backend, cloud.points, options.neighbors)
             near, squared = index.query(points, self._model.consulted)
             steps = points - cloud.points.take(nearest := near[:, 0], axis=0)
             found = self._model.predict(backend, labels, points, near, steps, options.n_clusters is None)
-            found = xp.where(squared[:, 0] == 0, labels[nearest], found)
-            return backend.deliver(found.astype(xp.int32), like=X)
+            predicted = xp.empty(len(points), xp.int32)
+            predicted[order] = xp.where(squared[:, 0] == 0, labels[nearest], found)
+            return backend.deliver(predicted, like=X)
 
     def spectrum(self, count: int) -> tuple[Array, Array]:
         """The Laplacian's `count` lowest eigenvalues, and the spectral embedding of shape (n, count)."""

@@ -82,7 +82,7 @@ def _describe(own: Exact, fit: Fit) -> None:
 def _add(
     mean: Exact, pyramid: Pyramid, fits: Records[Fit], axes: Records[Exact], cell: int, share: float
 ) -> None:
-    """The finest cells have no row in `axes`."""
+    """The finest cells are not kept in `axes`."""
     own = blank(mean)
     if cell < pyramid.firsts[1] and fits[cell].dimension > 0:
         _describe(own, fits[cell])

@@ -44,10 +44,8 @@ def lloyd(backend: Backend, rows: Array, starts: Array, pace: Pace) -> Array:
     def settle(some: slice) -> None:
         centres, states = starts[some].reshape(-1, d), xp.full(some.stop - some.start + 1, MOVING, xp.int32)
         tables = xp.empty((len(centres), 3)), xp.zeros((len(centres), d + 1), xp.int64)
-        runs, block = (
-            _Runs(variance, centres, *tables, states, gains[some]),
-            pace.entries // len(centres) + 1,
-        )
+        runs = _Runs(variance, centres, *tables, states, gains[some])
+        block = pace.entries // len(centres) + 1
         for turn in range(MAX_ITERATIONS):
             for start in range(0, n, block):
                 products = centres @ rows[start : start + block].T

@@ -140,16 +140,13 @@ def _coordinates(backend: Backend, rows: Array, metric: str) -> Array:
 def _centre_and_scale(backend: Backend, rows: Array, metric: str) -> tuple[Array, float, np.ndarray]:
     """Also the rows in those coordinates."""
     sample = backend.to_host(_coordinates(backend, rows, metric))
-    centre = np.quantile(sample, 0.5, axis=0, method="lower")
+    middle = (len(sample) - 1) // 2
+    centre = np.partition(sample.T.copy(), middle)[:, middle].copy()  # far quicker than `quantile`
     with np.errstate(over="ignore"):
-        reaches = np.minimum(np.abs(sample - centre).max(axis=1), sys.float_info.max)
-    scale = np.quantile(reaches[reaches > 0], 0.5, method="lower") if reaches.any() else 1.0
-    with np.errstate(over="ignore"):
-        return (
-            backend.xp.asarray(centre),
-            float(scale),
-            np.clip((sample - centre) / scale, -_FARTHEST, _FARTHEST),
-        )
+        offsets = sample - centre
+        reaches = np.minimum(np.abs(offsets).max(axis=1), sys.float_info.max)
+        scale = np.quantile(reaches[reaches > 0], 0.5, method="lower") if reaches.any() else 1.0
+        return backend.xp.asarray(centre), float(scale), np.clip(offsets / scale, -_FARTHEST, _FARTHEST)
 
 
 def _normalized(

@@ -1,6 +1,6 @@
 """The lowest eigenpairs of a well-knit graph, by Chebyshev-filtered subspace iteration (Zhou and Saad).
 
-A round is one launch and two products, where an iteration of LOBPCG is a hundred operations. But its degree
+A round is about a dozen operations, where an iteration of LOBPCG is over a hundred. But its degree
 grows as one over the root of the eigenvalues, so curves and surfaces are left to `eigen`.
 """
 

@@ -11,7 +11,7 @@ from mmc_gpu._backends import Array, Backend
 from mmc_gpu.kernels.programs import Team, atomic_add, inlined, items, program, routine, threads, width
 
 STRETCH = 128  # rows whose products the CPU takes together, as vectors
-STEPS = 2.0**40  # in the largest squared distance; whole numbers add up the same in any order
+STEPS = 2.0**62  # in the largest sum of squared distances; whole numbers add up the same in any order
 
 
 class _Seeding(NamedTuple):
@@ -45,7 +45,7 @@ def _seed(team: Team, seeding: _Seeding, seed: int) -> None:
         for axis in range(len(seeding.columns)):
             seeding.norms[row] += seeding.columns[axis, row] ** 2
         for restart in range(restarts):
-            seeding.gaps[restart, row] = int(STEPS)
+            seeding.gaps[restart, row] = int(STEPS / n)
     for centre in range(len(seeding.totals)):
         for race in items(team, restarts * trials):
             chance = draw(seed + centre, race)
@@ -77,12 +77,8 @@ def _multiply(seeding: _Seeding, restart: int, start: int, stop: int) -> None:
         for axis in range(0, last + 1, 4):
             a, b = columns[axis], columns[min(axis + 1, last)]
             c, d = columns[min(axis + 2, last)], columns[min(axis + 3, last)]
-            wa, wb, wc, wd = (
-                a[drawn],
-                b[drawn] * (axis < last),
-                c[drawn] * (axis + 1 < last),
-                d[drawn] * (axis + 2 < last),
-            )
+            wa, wb = a[drawn], b[drawn] * (axis < last)
+            wc, wd = c[drawn] * (axis + 1 < last), d[drawn] * (axis + 2 < last)
             for at in range(start, stop):
                 products[at] += wa * a[at] + wb * b[at] + (wc * c[at] + wd * d[at])
 
@@ -91,7 +87,8 @@ def _multiply(seeding: _Seeding, restart: int, start: int, stop: int) -> None:
 def _try(seeding: _Seeding, restart: int, trial: int, run: int, is_kept: bool) -> int:
     """The sum of the gaps in a run of rows, with one more centre."""
     gaps, products, left = seeding.gaps[restart], seeding.products[restart, trial], 0
-    own, scale = seeding.norms[seeding.drawn[restart, trial]], STEPS / (4 * len(seeding.columns))
+    own = seeding.norms[seeding.drawn[restart, trial]]
+    scale = STEPS / (4 * len(seeding.columns) * len(gaps))
     for row in range(run * RUN, min(run * RUN + RUN, len(gaps))):
         gap = min(gaps[row], int(max(seeding.norms[row] + own - 2 * products[row], 0.0) * scale))
         left += gap

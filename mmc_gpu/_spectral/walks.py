@@ -62,10 +62,8 @@ def _add_links(graph: Rows, row: int, scale: float, last: Array, new: Array, lan
         a, b = last[graph.columns[entry]], last[graph.columns[min(entry + 1, stop - 1)]]
         c, d = last[graph.columns[min(entry + 2, stop - 1)]], last[graph.columns[min(entry + 3, stop - 1)]]
         wa, wb = single(scale * graph.weights[entry]), single(scale * _weight(graph, entry + 1, stop))
-        wc, wd = (
-            single(scale * _weight(graph, entry + 2, stop)),
-            single(scale * _weight(graph, entry + 3, stop)),
-        )
+        wc = single(scale * _weight(graph, entry + 2, stop))
+        wd = single(scale * _weight(graph, entry + 3, stop))
         for at in range(lane, len(new), lanes):
             pull = wa * single(a[at]) + wb * single(b[at]) + (wc * single(c[at]) + wd * single(d[at]))
             new[at] = float(single(new[at]) + pull)

@@ -45,9 +45,11 @@ def _samples(backend: Backend, points: Array, members: Array) -> Iterator[tuple[
         backend, len(members), 32 * members.shape[1] * max(points.shape[1], members.shape[1])
     ):
         used = (members[rows] >= 0).astype("float64")[:, :, None]
-        sizes, places = used.sum(axis=(1, 2)), points[members[rows]] * used
-        centres = places.sum(axis=1) / sizes[:, None]
-        yield sizes, centres, (places - centres[:, None]) * used
+        sizes, offsets = used.sum(axis=(1, 2)), points[members[rows]].astype("float64")
+        centres = (used.transpose(0, 2, 1) @ offsets)[:, 0] / sizes[:, None]
+        offsets -= centres[:, None]
+        offsets *= used
+        yield sizes, centres, offsets
 
 
 def _gram(offsets: Array) -> Array:
