@@ -23,7 +23,7 @@ from mmc_gpu._themes.members import adopt
 
 SOFTNESS = 16.0  # the margin at which a point's link between its two flats has faded by e
 STRAY = 25.0  # the misfit beyond which a point lies on no flat
-WEAK = 0.1  # a link's weight over its entropy, above which it parts no manifolds
+WEAK = 0.14  # a link's weight over its entropy, above which it parts no manifolds
 LEAP, CHANCE = 1.35, 20.0  # the ratio of two links in turn that is a leap, plus this over the number of flats
 SMALLEST = 15  # points of a cluster, by default
 

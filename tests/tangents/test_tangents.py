@@ -143,3 +143,9 @@ def test_one_flat_does_not_join_two_small_groups_across_a_gap(seed):
     assert len(set(zip(truth[model.labels_ >= 0], model.labels_[model.labels_ >= 0], strict=True))) == 13
     assert model.n_clusters_ == 13
     assert accuracy(truth, model.predict(X + 1e-4)) > 0.98
+
+
+@pytest.mark.parametrize("seed", [7, 8])
+def test_noisy_flats_that_share_most_axes_are_counted(seed):
+    X, truth = crossing_flats(3000, 5, 10, 8, 100, noise=0.02, random_state=seed)
+    assert accuracy(truth, mmc_gpu.cluster(X, device="cpu")) > 0.96
